@@ -1,0 +1,83 @@
+"""Mistakes that a user can mend: each names a place, a cause and a fix."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+EXCERPT_REACH = 100
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model's text and the name that messages call it by."""
+
+    name: str
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The characters `start` up to `end` of a source."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    @property
+    def place(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        """The span's first line, with carets under the span."""
+        line = self.source.text.split("\n")[self.line - 1].replace("\t", " ")
+        offset = self.column - 1
+        before, rest = line[:offset][-EXCERPT_REACH:], line[offset:][:EXCERPT_REACH]
+        carets = "^" * max(1, _cells(rest[: self.end - self.start]))
+        return f"  {before}{rest}\n  {' ' * _cells(before)}{carets}"
+
+
+class UserError(Exception):
+    """Something wrong in what the user gave. `str()` is the whole text that the CLI prints."""
+
+    def __init__(self, message: str, span: Span | None = None) -> None:
+        super().__init__(message if span is None else f"{span.place}: {message}\n{span.excerpt()}")
+
+
+class ModelError(UserError):
+    """The model or an option is wrong."""
+
+
+class DataError(UserError):
+    """The data is wrong, or cannot be read."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing if none is near."""
+    by_folded = {each.casefold(): each for each in known}
+    near = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.7)
+    return f" Did you mean `{by_folded[near[0]]}`?" if near else ""
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Quoted items for a message, cut short when there are many."""
+    quoted = [f"`{item}`" for item in items]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def _cells(text: str) -> int:
+    # Hangul takes two terminal cells, so counting characters would misplace the caret.
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)

@@ -1,0 +1,145 @@
+"""All that a sampler may know of the distribution that it samples.
+
+A point is a row of unconstrained coordinates. Arrays of points have shape (n, size).
+A density that is NaN, like one that is minus infinity, means that the point is impossible.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesdsl.errors import UserError
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+class Native(Protocol):
+    """Machine code `void f(double *inputs, double *outputs, void *context, double *workspace)`.
+
+    It is safe on any number of threads if each brings its own `workspace_size` doubles.
+    The addresses are valid while this object lives.
+    """
+
+    @property
+    def address(self) -> int: ...
+    @property
+    def context(self) -> int: ...
+    @property
+    def workspace_size(self) -> int: ...
+
+
+class Centring(Protocol):
+    """Coordinates whose prior has an unknown location or scale, and the family of ways to write them.
+
+    With weight w, the sampler moves u and the model sees `location + scale**(1 - w) * (u - w * location)`:
+    1 is as written and 0 is fully non-centred. Every `weights` has one entry for each of `coordinates`.
+    """
+
+    @property
+    def coordinates(self) -> Integers: ...
+
+    def gradient(self) -> Native:
+        """From a point u followed by the weights, to the log density of u followed by its gradient."""
+
+    def moments(self, points: Floats) -> tuple[Floats, Floats]:
+        """Location and log scale of each of `coordinates`, at points as written."""
+
+    def to_written(self, points: Floats, weights: Floats) -> Floats: ...
+    def from_written(self, points: Floats, weights: Floats) -> Floats: ...
+
+
+class Groups(Protocol):
+    """Blocks of coordinates that are independent of each other given all the rest."""
+
+    @property
+    def coordinates(self) -> Integers:
+        """Shape (groups, effects in a group)."""
+
+    @property
+    def log_concave(self) -> bool:
+        """Whether each block's conditional density is certain to be log-concave."""
+
+    @property
+    def exactly_normal(self) -> bool:
+        """Whether each block's conditional density is certain to be normal."""
+
+    def prior(self, points: Floats) -> tuple[Floats, Floats]:
+        """Each block's prior mean (n, groups, effects) and precision (n, groups, effects, effects)."""
+
+    def curvature(self, points: Floats) -> tuple[Floats, Floats]:
+        """Each block's gradient and negative Hessian, in the shapes of `prior`."""
+
+
+class Target(Protocol):
+    """A log density and what else is known of it. Code is compiled when it is first asked for."""
+
+    @property
+    def coordinate_names(self) -> Sequence[str]:
+        """The unknown behind each coordinate, such as `a[Seoul]`. Empty if all is drawn directly by `report`."""
+
+    @property
+    def quantity_names(self) -> Sequence[str]:
+        """The columns of `report`."""
+
+    @property
+    def is_truth(self) -> Flags:
+        """Which quantities are truth values."""
+
+    @property
+    def discrete(self) -> Flags:
+        """Which coordinates take whole numbers only. Their gradient is zero."""
+
+    @property
+    def has_gradient(self) -> bool: ...
+    @property
+    def may_jump(self) -> bool:
+        """Whether the density may have a step or a wall in its continuous coordinates."""
+
+    @property
+    def has_proper_prior(self) -> bool:
+        """Whether `prior_draws` follows exactly the normalised prior of `prior_and_likelihood`."""
+
+    @property
+    def compile_time(self) -> float:
+        """Seconds spent compiling so far."""
+
+    @property
+    def cost(self) -> float:
+        """Roughly how many arithmetic operations one density takes: a clock that does not vary between runs."""
+
+    @property
+    def centring(self) -> Centring | None: ...
+    @property
+    def groups(self) -> Groups | None: ...
+
+    def density(self) -> Native:
+        """From a point to its log density."""
+
+    def gradient(self) -> Native:
+        """From a point to its log density followed by its gradient."""
+
+    def prior_and_likelihood(self) -> Native:
+        """From a point to two terms that add up to its log density. Only with a proper prior."""
+
+    def batch_density(self, points: Floats) -> Floats: ...
+    def batch_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        """Log densities (n,) and gradients (n, size)."""
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """Points from the prior; NaN in each coordinate that has none to draw from."""
+
+    def report(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """The reported quantities (n, quantities), with predictions and summed-out unknowns drawn from `rng`."""
+
+    def place(self, values: Mapping[str, float | Sequence[float]], point: Floats) -> Floats:
+        """`point` with the named unknowns moved to these values on the model's own scale."""
+
+    def on_own_scale(self) -> "Target":
+        """The same distribution and quantities with no transforms, for the textbook random walk."""
+
+    def explain(self, point: Floats) -> UserError:
+        """Why the density is zero at this point: the statement, and the row where there is one."""
