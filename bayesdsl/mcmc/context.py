@@ -1,0 +1,84 @@
+"""What all parts of one run share: random streams, threads, the clock, interruption and progress."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from bayesdsl.mcmc.settings import Settings
+from bayesdsl.mcmc.target import Target
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+WARMUP_SHARE_OF_TIME = 0.6
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the run is doing, and how far that has come. `total` is None where it is not known."""
+
+    phase: str
+    done: int = 0
+    total: int | None = None
+
+
+class Context:
+    """One run's shared state. Only the thread that called `sample` may use it."""
+
+    def __init__(self, target: Target, settings: Settings, progress: Callable[[Progress], None] | None = None) -> None:
+        self.target = target
+        self.settings = settings
+        self.interrupted = False
+        # Machine code polls this cell and returns at once when it is set.
+        self.halt = np.zeros(1, np.int64)
+        self.compile_time = 0.0
+        self._progress = progress
+        self._seeds = np.random.SeedSequence(int(settings.seed))
+        self._started = time.perf_counter()
+        self._pool = ThreadPoolExecutor(settings.threads)
+
+    def stream(self) -> np.random.Generator:
+        """A new independent random stream. Ask in an order that depends on neither the clock nor `jobs`."""
+        return np.random.Generator(np.random.SFC64(self._seeds.spawn(1)[0]))
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`function` of each item, on the run's threads. Ctrl-C halts machine code and is raised again."""
+        futures = [self._pool.submit(function, item) for item in items]
+        try:
+            return [future.result() for future in futures]
+        except BaseException:
+            self.halt[0] = 1
+            wait([future for future in futures if not future.cancel()])
+            raise
+
+    def announce(self, phase: str, done: int = 0, total: int | None = None) -> None:
+        if self._progress is not None:
+            self._progress(Progress(phase, done, total))
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Count the enclosed time as compiling a sampler, not as sampling."""
+        before = time.perf_counter()
+        yield
+        self.compile_time += time.perf_counter() - before
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    @property
+    def must_end_warmup(self) -> bool:
+        """Whether searching and tuning should settle for what they have, to leave time for draws."""
+        return self.elapsed - self.compile_time > WARMUP_SHARE_OF_TIME * self.settings.max_time
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.elapsed - self.compile_time > self.settings.max_time
+
+    def close(self) -> None:
+        self._pool.shutdown()

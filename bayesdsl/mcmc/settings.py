@@ -1,0 +1,68 @@
+"""The options of a run, checked."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+
+from bayesdsl.errors import ModelError, did_you_mean, listing
+
+SAMPLERS = ("auto", "rwm", "imh", "nuts", "tempering")
+MOST_CHAINS = 1_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to sample. None leaves a choice to the engine.
+
+    `draws` counts the draws kept in each chain, so a chain takes `draws * thin` steps after its `warmup` steps.
+    """
+
+    seed: int
+    sampler: str = "auto"
+    chains: int = 4
+    jobs: int | None = None
+    ess: float = 400
+    max_time: float = 600
+    draws: int | None = None
+    warmup: int | None = None
+    thin: int | None = None
+    step: float | None = None
+    init: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.sampler not in SAMPLERS:
+            hint = did_you_mean(str(self.sampler), SAMPLERS)
+            raise ModelError(f"there is no sampler `{self.sampler}`.{hint} Choose from {listing(SAMPLERS)}.")
+        _require_whole("seed", self.seed, 0)
+        _require_whole("chains", self.chains, 1)
+        if self.chains > MOST_CHAINS:
+            raise ModelError(f"--chains is {self.chains:,}, and the limit is {MOST_CHAINS:,}. Four are usually enough.")
+        for name, least in (("jobs", 1), ("draws", 1), ("warmup", 0), ("thin", 1)):
+            if getattr(self, name) is not None:
+                _require_whole(name, getattr(self, name), least)
+        _require_positive("ess", self.ess)
+        if self.max_time != math.inf:
+            _require_positive("max-time", self.max_time)
+        if self.step is not None:
+            _require_positive("step", self.step)
+            if self.sampler != "rwm":
+                raise ModelError("--step sets the proposal of the textbook random walk. Add `--sampler rwm`.")
+
+    @property
+    def threads(self) -> int:
+        """`jobs`, or the cores that this process may use."""
+        if self.jobs is not None:
+            return self.jobs
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _require_whole(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"--{name} must be a whole number, {least} or more, but it is {value!r}.")
+
+
+def _require_positive(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ModelError(f"--{name} must be a positive number, but it is {value!r}.")
