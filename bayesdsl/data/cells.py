@@ -1,0 +1,58 @@
+"""The text of cells: what counts as empty, how it is tidied, and how Python values are written as text."""
+
+import datetime
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Texts = np.ndarray[Any, np.dtypes.StringDType]
+
+TEXT = np.dtypes.StringDType()
+EMPTY = ("", "NA", "NaN", "nan", ".")
+LARGEST_EXACT_INTEGER = 2**53
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\xa0\u200b\u200e\u200f\ufeff]+")
+
+
+class CellFault(Exception):
+    """A cell that cannot be read. `cause` continues the sentence "column `x` has `cell`, ..."."""
+
+    def __init__(self, cell: str, cause: str) -> None:
+        super().__init__(cell, cause)
+        self.cell, self.cause = cell, cause
+
+
+def tidy(cell: str) -> str:
+    """A cell as it looks on screen: in NFC, with no control characters and no spaces around it."""
+    return unicodedata.normalize("NFC", _CONTROL.sub(" ", cell)).strip()
+
+
+def tidy_name(cell: str) -> str:
+    return " ".join(tidy(cell).split())
+
+
+def distinct(cells: Texts) -> tuple[list[str], Integers]:
+    """The different tidied cells in order of appearance, and each cell's position among them."""
+    raw: dict[str, int] = {}
+    codes = np.fromiter((raw.setdefault(cell, len(raw)) for cell in cells.tolist()), np.int64, len(cells))
+    tidied: dict[str, int] = {}
+    merged = np.fromiter((tidied.setdefault(tidy(cell), len(tidied)) for cell in raw), np.int64, len(raw))
+    return list(tidied), merged[codes]
+
+
+def as_text(value: object) -> str:
+    """A typed cell as a text file would hold it, so that every source is read by the same rules."""
+    match value:
+        case None:
+            return ""
+        case float() | np.floating():
+            return "" if np.isnan(value) else repr(float(value)).removesuffix(".0")
+        case datetime.datetime():
+            return value.isoformat(" ").removesuffix(" 00:00:00")
+    # A lone surrogate, which JSON can spell, has no place in UTF-8.
+    return str(value).encode(errors="replace").decode()

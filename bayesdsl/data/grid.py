@@ -1,0 +1,130 @@
+"""Rows of text under a header to a table, refusing rows that are not data."""
+
+import collections
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from bayesdsl.data.cells import EMPTY, TEXT, Texts, tidy_name
+from bayesdsl.data.column import Column, Places
+from bayesdsl.data.dataset import Table
+from bayesdsl.data.header import Header, Wanted
+from bayesdsl.data.numerals import is_numeral
+from bayesdsl.errors import DataError
+
+Row = tuple[int, list[str]]
+"""A line number and the cells on that line."""
+
+CELLS_AT_ONCE = 50_000
+FOOTER_ROWS = 4
+SUMMARY_LABEL = re.compile(
+    r"((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|합 ?계|총 ?계|소 ?계|총합계?|계|평균|合計|合计|总计|平均) ?:?",
+    re.IGNORECASE,
+)
+
+
+def make_table(
+    name: str, origin: str, header: Header, rows: Iterable[Row], wanted: Wanted, *, doubt_points: bool = False
+) -> Table:
+    names = header.names
+    if not header.matches and all(is_numeral(each) for each in names if each):
+        raise DataError(f"{origin}: the table has no header. Add a first line with the columns' names.")
+    refuse_repeated_names(origin, names, wanted)
+    lines: list[int] = []
+    chunks = []
+    even = _even_rows(origin, names, rows, lines)
+    while chunk := list(itertools.islice(even, CELLS_AT_ONCE // len(names) + 1)):
+        chunks.append(np.strings.strip(np.array(chunk, TEXT)))
+    if not chunks:
+        raise DataError(f"{origin}: there are no rows of data under the header. Check that the export finished.")
+    places = Places(f"{origin}:", np.array(lines, np.int64))
+    cells = {each: np.concatenate([chunk[:, at] for chunk in chunks]) for at, each in enumerate(names) if each}
+    del chunks
+    _refuse_repeated_header(cells, places)
+    _refuse_footer(cells, places, doubt_points)
+    return Table(
+        name, origin, places, {each: Column(each, cells[each], places, doubt_points=doubt_points) for each in cells}
+    )
+
+
+def refuse_repeated_names(origin: str, names: list[str], wanted: Wanted) -> None:
+    for name, count in collections.Counter(names).items():
+        if count > 1 and name in wanted:
+            raise DataError(f"{origin}: the name `{name}` is there {count} times. Rename or remove all but one.")
+
+
+def _even_rows(origin: str, names: list[str], rows: Iterable[Row], lines: list[int]) -> Iterator[list[str]]:
+    """The rows that are not empty, as wide as the header. Their line numbers are added to `lines`."""
+    width = len(names)
+    named_width = max(at for at, name in enumerate(names, 1) if name or at == 1)
+    for line, cells in rows:
+        # A lone "" is how a file of one column writes an empty cell.
+        if not (cells and cells[0].strip()) and not "".join(cells).strip() and not (width == 1 and cells == [""]):
+            continue
+        if len(cells) != width:
+            if len(cells) < named_width or "".join(cells[width:]).strip():
+                fix = (
+                    "Put quotes around a cell that holds the separator, or a decimal comma."
+                    if len(cells) > width
+                    else "Give every row all its cells, even empty ones, and remove notes below the table."
+                )
+                raise DataError(f"{origin}:{line}: the header has {width} cells but this row has {len(cells)}. {fix}")
+            cells = (cells + [""] * width)[:width]
+        lines.append(line)
+        yield cells
+
+
+def _refuse_repeated_header(cells: dict[str, Texts], places: Places) -> None:
+    if len(cells) < 2:
+        return
+    first = next(iter(cells))
+    for row in np.flatnonzero(cells[first] == first):
+        if all(tidy_name(column[row]) == name for name, column in cells.items()):
+            raise DataError(f"{places.of(row)}: the header is repeated here, among the data. Remove this line.")
+
+
+def _refuse_footer(cells: dict[str, Texts], places: Places, doubt_points: bool) -> None:
+    """Totals and notes under a table would pass for one more patient."""
+    length = len(places.lines)
+    for row in range(max(length - FOOTER_ROWS, 2), length):
+        filled = {name: column[row] for name, column in cells.items() if column[row] not in EMPTY}
+        numeric = [name for name, cell in filled.items() if is_numeral(cell)]
+        words = {name: cell for name, cell in filled.items() if name not in numeric}
+        if any(not SUMMARY_LABEL.fullmatch(cell) for cell in words.values()):
+            is_apart = places.lines[row] > places.lines[row - 1] + 1 and places.lines[1] == places.lines[0] + 1
+            if len(filled) == 1 < len(cells) and is_apart and _is_new(cells, words, row):
+                raise DataError(f"{places.of(row)}: this looks like a note below the table, not data. Remove it.")
+            continue
+        has_new_gap = any(column[row] == "" and (column[:row] != "").all() for column in cells.values())
+        is_labelled = bool(words) and _is_new(cells, words, row)
+        if not (is_labelled or has_new_gap):
+            continue
+        totals = [
+            _is_total(Column(name, cells[name][: row + 1], places, doubt_points=doubt_points), is_labelled)
+            for name in numeric
+        ]
+        if (has_new_gap or any(totals)) if is_labelled else (totals and all(totals)):
+            raise DataError(
+                f"{places.of(row)}: this looks like a row of totals or averages of the rows above, not data. "
+                "Remove it; or, if it is data, move it up or give it another label."
+            )
+
+
+def _is_new(cells: dict[str, Texts], words: dict[str, str], row: int) -> bool:
+    return all((cells[name][:row] != word).all() for name, word in words.items())
+
+
+def _is_total(column: Column, is_labelled: bool) -> bool:
+    """Whether the last value sums up the others. With no label to say so, it takes more to rule out chance."""
+    if not column.is_numeric() or np.isinf(column.numbers()).any():
+        return False
+    last, above = column.numbers()[-1], column.numbers()[:-1]
+    above = above[~np.isnan(above)]
+    with np.errstate(all="ignore"):
+        total = float(above.sum())
+    if is_labelled:
+        return any(math.isclose(last, each, rel_tol=0.01) for each in (total, total / max(len(above), 1)))
+    return bool(np.count_nonzero(above) >= 4) and total != 0 and math.isclose(last, total, rel_tol=1e-6)

@@ -1,0 +1,87 @@
+"""JSON files and Python mappings: scalars, vectors and nested arrays, as in Stan's data files."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.data.cells import Floats, as_text, tidy_name
+from bayesdsl.data.column import Column, Places
+from bayesdsl.data.dataset import Dataset, Table
+from bayesdsl.data.files import file_name, read_text
+from bayesdsl.data.frames import content_of
+from bayesdsl.data.grid import refuse_repeated_names
+from bayesdsl.data.header import Wanted
+from bayesdsl.errors import DataError
+from bayesdsl.limits import MAX_DATA_DIMENSIONS
+
+
+def read_json(path: Path, name: str, wanted: Wanted, encoding: str | None) -> Dataset:
+    origin = file_name(path)
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        refuse_repeated_names(origin, [key for key, _ in pairs], wanted)
+        return dict(pairs)
+
+    try:
+        entries = json.loads(read_text(path, encoding), object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise DataError(
+            f"{origin}:{error.lineno}:{error.colno}: this is not JSON ({error.msg}). Correct it there."
+        ) from None
+    except (RecursionError, ValueError):
+        raise DataError(f"{origin}: the JSON is nested too deeply, or has a number too long to read.") from None
+    if isinstance(entries, list) and entries and all(isinstance(each, dict) for each in entries):
+        keys = dict.fromkeys(key for record in entries for key in record)
+        entries = {key: [record.get(key) for record in entries] for key in keys}
+    if not isinstance(entries, dict):
+        raise DataError(f'{origin}: the file must hold names and values, as in {{"N": 2, "y": [1.5, 2.0]}}.')
+    return read_mapping(entries, name, origin, wanted)
+
+
+def read_mapping(entries: Mapping[Any, Any], name: str, origin: str, wanted: Wanted) -> Dataset:
+    """Vectors become the columns of one table for each length. An entry that no model could use is left out."""
+    keys = [tidy_name(as_text(key)) for key in entries]
+    refuse_repeated_names(origin, keys, wanted)
+    tables: dict[int, tuple[Places, dict[str, Column]]] = {}
+    arrays = {}
+    for key, value in zip(keys, entries.values(), strict=True):
+        try:
+            if len(_shape(value, key, origin)) == 1:
+                fresh = Places(f"{origin}, element ", np.arange(1, len(value) + 1))
+                places, columns = tables.setdefault(len(value), (fresh, {}))
+                columns[key] = Column(key, content_of(value), places)
+            else:
+                arrays[key] = read_array(value, key, origin)
+        except DataError:
+            if key in wanted:
+                raise
+    return Dataset(tuple(Table(name, origin, *each, positional=True) for each in tables.values()), arrays)
+
+
+def read_array(value: Any, key: str, origin: str) -> Floats:
+    shape = _shape(value, key, origin)
+    flat = np.ravel(value if hasattr(value, "dtype") else np.array(value, object))
+    places = Places(f"{origin}, element ", np.arange(1, len(flat) + 1))
+    return Column(key, content_of(flat), places).numbers().reshape(shape)
+
+
+def _shape(value: Any, key: str, origin: str) -> tuple[int, ...]:
+    is_typed = hasattr(value, "dtype") and value.dtype != object
+    cells = np.asarray(value) if is_typed else _cells(value)
+    if cells is None or (not is_typed and any(isinstance(each, list | tuple | np.ndarray) for each in cells.ravel())):
+        raise DataError(f"{origin}: the rows of `{key}` differ in length. Fill them up with null, or use a table.")
+    if cells.ndim > MAX_DATA_DIMENSIONS:
+        raise DataError(f"{origin}: `{key}` has {cells.ndim} dimensions, and the limit is {MAX_DATA_DIMENSIONS}.")
+    if cells.ndim == 0 and not np.isscalar(cells.item()) and value is not None:
+        raise DataError(f"{origin}: `{key}` is a {type(value).__name__}. Give a number, a list or an array.")
+    return cells.shape
+
+
+def _cells(value: Any) -> np.ndarray[Any, Any] | None:
+    try:
+        return np.array(value, object)
+    except ValueError:
+        return None

@@ -1,0 +1,57 @@
+"""Spreadsheet workbooks: the one sheet that has the model's columns."""
+
+import io
+from pathlib import Path
+
+from bayesdsl.data.cells import as_text, tidy
+from bayesdsl.data.dataset import Table
+from bayesdsl.data.files import file_name, read_bytes
+from bayesdsl.data.grid import make_table
+from bayesdsl.data.header import Wanted, find_header
+from bayesdsl.errors import DataError, listing
+from bayesdsl.limits import MAX_TITLE_LINES
+
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def read_workbook(path: Path, name: str, wanted: Wanted, sheet: str | None) -> Table:
+    origin, sheets = file_name(path), _sheets(path)
+    if sheet is not None and tidy(sheet) not in sheets:
+        raise DataError(f"{origin}: there is no sheet `{sheet}`. Give --sheet one of {listing(sheets)}.")
+    headers = {
+        title: header
+        for title in (sheets if sheet is None else [tidy(sheet)])
+        if (header := find_header([_texts(row) for row in sheets[title][:MAX_TITLE_LINES]], wanted))
+    }
+    if not headers:
+        raise DataError(f"{origin}: the sheet is empty, or starts with no table. It needs a header and rows of data.")
+    most = max(header.matches for header in headers.values())
+    title, *rivals = (title for title, header in headers.items() if header.matches == most)
+    if rivals:
+        raise DataError(
+            f"{origin}: {'each' if most else 'none'} of the sheets {listing([title, *rivals])} has the model's columns. "
+            "Choose one with --sheet."
+        )
+    start = headers[title].position + 1
+    rows = ((line, _texts(row)) for line, row in enumerate(sheets[title][start:], start + 1) if row != [""])
+    return make_table(name, origin if len(sheets) == 1 else f"{origin}[{title}]", headers[title], rows, wanted)
+
+
+def _sheets(path: Path) -> dict[str, list[list[object]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+        return {
+            tidy(title): book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in book.sheet_names
+        }  # type: ignore[misc]
+    except CalamineError as error:
+        raise DataError(
+            f"{file_name(path)}: this cannot be read as a workbook ({error}). "
+            "Save it again as .xlsx, without a password; if it is really text, name it .csv."
+        ) from None
+
+
+def _texts(row: list[object]) -> list[str]:
+    # In capitals, as a spreadsheet shows truth values and writes them to CSV.
+    return [str(cell).upper() if isinstance(cell, bool) else as_text(cell) for cell in row]

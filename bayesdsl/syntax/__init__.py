@@ -1,0 +1,7 @@
+"""Text to a typed syntax tree with source spans."""
+
+from bayesdsl.syntax import nodes
+from bayesdsl.syntax.parser import parse, parse_expression
+from bayesdsl.syntax.traversal import children, walk
+
+__all__ = ["children", "nodes", "parse", "parse_expression", "walk"]
