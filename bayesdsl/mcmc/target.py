@@ -35,8 +35,9 @@ class Native(Protocol):
 class Centring(Protocol):
     """Coordinates whose prior has an unknown location or scale, and the family of ways to write them.
 
-    With weight w, the sampler moves u and the model sees `location + scale**(1 - w) * (u - w * location)`:
-    1 is as written and 0 is fully non-centred. Every `weights` has one entry for each of `coordinates`.
+    Each is written as if its data were one normal observation y of precision k. With `q = 1 + k * scale**2`, the
+    sampler moves u, and the model sees `location + scale * z`, where `z = k * scale * (y - location) / q + u / sqrt(q)`.
+    So k = 0 is fully non-centred, and a large k is centred. `weights` holds every coordinate's k, then every y.
     """
 
     @property

@@ -1,0 +1,119 @@
+"""One kernel's draws, taken until the stopping rule is met or something says that they never will be."""
+
+import math
+import time
+
+import numpy as np
+
+from bayesdsl.errors import listing
+from bayesdsl.mcmc.context import Context
+from bayesdsl.mcmc.kernel import Choice, Trouble
+from bayesdsl.mcmc.stopping import LEAST_DRAWS, Assessment, assess
+from bayesdsl.mcmc.store import Store
+from bayesdsl.mcmc.target import Floats
+
+# Work is counted in operations, never in seconds, so that a seed always gives the same draws.
+BLOCK_WORK = 3e8
+BLOCK_VALUES = 4_000_000
+RARE_EVENT_WORK = 4e10
+RARE_EVENT_DRAWS = 2_000_000
+RARE_EVENT_VALUES = 20_000_000
+HOPELESS_WORK = 3e10
+HOPELESS_STEPS = 250_000
+
+COMFORTABLE_VALUES = 100_000_000
+STAT_COLUMNS = 6
+SAMPLED_POINTS = 1000
+GROWTH_MARGIN, LEAST_GROWTH, MOST_GROWTH = 1.1, 1.25, 4.0
+
+
+class Attempt:
+    """The draws of one choice of kernel."""
+
+    def __init__(self, context: Context, choice: Choice) -> None:
+        self.context = context
+        self.kernel = choice.kernel
+        self.reason = choice.reason
+        self.checking_time = 0.0
+        settings, target = context.settings, self.kernel.target
+        self._row_values = settings.chains * (len(target.quantity_names) + STAT_COLUMNS)
+        self._point_values = settings.chains * max(len(target.coordinate_names), 1)
+        capacity = settings.draws or max(2 * LEAST_DRAWS, COMFORTABLE_VALUES // self._row_values)
+        self.draws = Store(settings.thin or 1, capacity)
+        self._goal = (settings.draws or LEAST_DRAWS) * self.draws.stride
+        room = max(2, min(SAMPLED_POINTS, BLOCK_VALUES // self._point_values))
+        self._points = Store(max(1, self._goal // room), 2 * room)
+        self._random = context.stream()
+        self._assessed: tuple[int, Assessment] | None = None
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.draws.steps < self._goal
+
+    @property
+    def points(self) -> Floats:
+        """An even sample (chain, draw, size) of the points so far."""
+        return self._points.arrays()["points"]
+
+    def fill(self) -> None:
+        """Draw until the present goal, an interruption or the time limit."""
+        context, chains = self.context, self.context.settings.chains
+        by_work = BLOCK_WORK / (chains * self.kernel.cost)
+        block = max(1, int(min(by_work, BLOCK_VALUES / max(self._row_values, self._point_values))))
+        while self.is_cut_short and not context.interrupted and not (context.out_of_time and len(self.draws)):
+            context.announce(f"sampling with {self.kernel.name}", self.draws.steps, self._goal)
+            batch = self.kernel.advance(min(block, self._goal - self.draws.steps))
+            steps = batch.points.shape[1]
+            kept = self.draws.wanted(steps)
+            arrays = {name: values[:, kept] for name, values in batch.stats.items()}
+            self.draws.add(arrays | {"quantities": self.report(batch.points[:, kept])}, steps)
+            self._points.add({"points": batch.points[:, self._points.wanted(steps)]}, steps)
+
+    def report(self, points: Floats) -> Floats:
+        chains, draws, size = points.shape
+        count = len(self.kernel.target.quantity_names)
+        if not draws:
+            return np.empty((chains, 0, count))
+        flat = self.kernel.target.report(points.reshape(chains * draws, size), self._random)
+        return flat.reshape(chains, draws, count)
+
+    def assessment(self) -> Assessment:
+        if self._assessed is None or self._assessed[0] != self.draws.steps:
+            self.context.announce("checking convergence")
+            started = time.perf_counter()
+            found = assess(self.draws.arrays()["quantities"], self.kernel.target, self.context.settings)
+            self._assessed = self.draws.steps, found
+            self.checking_time += time.perf_counter() - started
+        return self._assessed[1]
+
+    def objection(self) -> Trouble | None:
+        """The kernel's own; or that a coordinate never moved, which R-hat would take for a constant."""
+        target, points = self.kernel.target, self.points
+        if (objection := self.kernel.objection()) is not None or points.shape[1] < 2:
+            return objection
+        stuck = np.flatnonzero((points[:, 0] == points[:, -1]).all(axis=0) & ~target.discrete)
+        stuck = stuck[(points[:, :, stuck] == points[:, :1, stuck]).all(axis=(0, 1))]
+        if not stuck.size:
+            return None
+        names = listing((target.coordinate_names[index] for index in stuck), most=4)
+        cure = "a smaller --step" if self.context.settings.step else "another --sampler, or rescale the data"
+        return Trouble("unproven", f"The chains never moved in {names}. Try {cure}.")
+
+    def extend(self, objection: Trouble | None) -> bool:
+        """Raise the goal if more draws are wanted and could help."""
+        settings, found, steps = self.context.settings, self.assessment(), self.draws.steps
+        if settings.draws is not None or (objection is not None and objection.kind != "slow"):
+            return False
+        step_work = settings.chains * self.kernel.cost
+        is_long = steps >= HOPELESS_STEPS or (steps * step_work >= HOPELESS_WORK and steps >= 8 * LEAST_DRAWS)
+        if is_long and found.trouble is not None and found.trouble.kind == "disagreement":
+            return False
+        growth, most = max(found.growth, 1.0 if objection is None else 2.0), math.inf
+        if growth == 1:
+            growth = found.rare_growth
+            most_draws = min(RARE_EVENT_DRAWS / settings.chains, RARE_EVENT_VALUES / self._row_values)
+            most = min(RARE_EVENT_WORK / step_work, most_draws * self.draws.stride)
+        if growth > 1:
+            factor = min(max(GROWTH_MARGIN * growth, LEAST_GROWTH), MOST_GROWTH)
+            self._goal = max(steps, int(min(steps * factor, most)))
+        return self.is_cut_short

@@ -1,0 +1,137 @@
+"""Rank-normalised R-hat, effective sample sizes and Monte Carlo errors (Vehtari et al. 2021), many at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.mcmc.target import Flags, Floats, Integers
+
+FEWEST_DRAWS = 4
+TAIL = 0.05
+# Enough values for NumPy's overhead not to count, and few enough to stay in the cache.
+BLOCK_VALUES = 100_000
+DIRECT_LAGS = 16
+ROUNDING = 16 * np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """One value for each quantity. A constant has `mcse` 0 and the rest NaN; a quantity with a NaN draw has all NaN."""
+
+    mcse: Floats
+    ess_bulk: Floats
+    ess_tail: Floats
+    r_hat: Floats
+
+
+def diagnose(quantities: Floats) -> Diagnostics:
+    """Diagnostics of draws (chain, draw, quantity). One chain is judged by its two halves."""
+    chains, draws, count = quantities.shape
+    table = np.full((4, count), np.nan)
+    if draws < FEWEST_DRAWS:
+        return Diagnostics(*table)
+    half = draws // 2
+    scores = _normal_scores(2 * chains * half)
+    block = max(1, BLOCK_VALUES // (chains * draws))
+    with np.errstate(all="ignore"):
+        # Eight columns share a cache line, so they are transposed together.
+        for start in range(0, count, 8 * block):
+            columns = quantities[:, :, start : start + 8 * block].transpose(2, 0, 1)
+            halves = np.empty((len(columns), 2 * chains, half))
+            halves[:, :chains], halves[:, chains:] = columns[:, :, :half], columns[:, :, -half:]
+            low, high = halves.min(axis=(1, 2)), halves.max(axis=(1, 2))
+            constant = (low == high) | (high - low < ROUNDING * np.abs(high))
+            table[0, start + np.flatnonzero(constant)] = 0.0
+            varying = np.flatnonzero(~constant & ~np.isnan(low))
+            for first in range(0, varying.size, block):
+                chosen = varying[first : first + block]
+                table[:, start + chosen] = _diagnose_block(halves[chosen], scores)
+    return Diagnostics(*table)
+
+
+def effective_size(series: Floats) -> Floats:
+    """The effective number of draws behind the mean of each series (series, chain, draw)."""
+    _, chains, draws = series.shape
+    means = series.mean(axis=2)
+    centred = series - means[:, :, None]
+    between = means.var(axis=1, ddof=1) if chains > 1 else np.zeros(len(series))
+    # Most chains forget in a few steps, and a few products are far cheaper than a Fourier transform.
+    lags = range(min(DIRECT_LAGS, draws))
+    products = [np.vecdot(centred[:, :, lag:], centred[:, :, : draws - lag]).mean(axis=1) for lag in lags]
+    time, finished = _autocorrelation_time(np.column_stack(products) / draws, between, draws)
+    if not finished.all():
+        spectrum = np.fft.rfft(centred[~finished], 1 << (2 * draws - 1).bit_length())
+        covariances = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1))[:, :draws] / draws
+        time[~finished] = _autocorrelation_time(covariances, between[~finished], draws)[0]
+    return np.asarray(chains * draws / np.maximum(time, 1 / np.log10(chains * draws)))
+
+
+def _autocorrelation_time(covariances: Floats, between: Floats, draws: int) -> tuple[Floats, Flags]:
+    """Geyer's initial monotone sum, and whether these lags were enough for it."""
+    within = covariances[:, :1] * draws / (draws - 1)
+    overall = covariances[:, :1] + between[:, None]
+    correlations = np.where(overall == 0, 0.0, 1 - (within - covariances) / overall)
+    correlations[:, 0] = 1
+    possible = max((draws - 1) // 2, 1)
+    count = min(covariances.shape[1] // 2, possible)
+    even = correlations[:, : 2 * count : 2]
+    pairs = even + correlations[:, 1 : 2 * count : 2]
+    ends = ~(pairs > 0)
+    finished = ends.any(axis=1) | (count == possible)
+    ends[:, -1] = True
+    end = ends.argmax(axis=1)
+    monotone = np.minimum.accumulate(pairs, axis=1).sum(axis=1, where=np.arange(count) < end[:, None])
+    return 2 * monotone - 1 + np.maximum(even[np.arange(len(end)), end], 0), finished
+
+
+def _diagnose_block(halves: Floats, scores: Floats) -> Floats:
+    flat = halves.reshape(len(halves), -1)
+    size = flat.shape[1]
+    order = flat.argsort(axis=1) + size * np.arange(len(flat))[:, None]
+    ordered = flat.take(order)
+    bulk = _ranked(ordered, order, scores).reshape(halves.shape)
+
+    distances = np.abs(ordered - 0.5 * (ordered[:, (size - 1) // 2] + ordered[:, size // 2])[:, None])
+    # The distances fall and then rise, and the stable sort merges two such runs in one pass.
+    by_distance = distances.argsort(axis=1, kind="stable") + size * np.arange(len(flat))[:, None]
+    folded = _ranked(distances.take(by_distance), order.take(by_distance), scores).reshape(halves.shape)
+
+    tails = [
+        effective_size((halves <= ordered[:, int(share * (size - 1)), None, None]).astype(np.float64))
+        for share in (TAIL, 1 - TAIL)
+    ]
+    # Squares of values near 1e200 would overflow.
+    unit = np.abs(ordered[:, [0, -1]]).max(axis=1)
+    scaled = halves / unit[:, None, None]
+    error = unit * scaled.std(axis=(1, 2), ddof=1) / np.sqrt(effective_size(scaled))
+    return np.array([error, effective_size(bulk), np.minimum(*tails), np.fmax(_r_hat(bulk), _r_hat(folded))])
+
+
+def _normal_scores(size: int) -> Floats:
+    """The normal score of each rank from 1 to `size`, in steps of a half, which ties need."""
+    from scipy.special import ndtri
+
+    return np.asarray(ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)))
+
+
+def _ranked(ordered: Floats, places: Integers, scores: Floats) -> Floats:
+    """Normal scores of sorted rows, put back in their flat places. Ties share their mean rank."""
+    size = ordered.shape[1]
+    is_new = np.ones(ordered.shape, bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_new[:, 1:])
+    ranked = np.empty(ordered.size)
+    if is_new.all():
+        ranked[places] = scores[::2]
+    else:
+        starts = np.flatnonzero(is_new)
+        lengths = np.diff(starts, append=ordered.size)
+        ranked[places.ravel()] = scores.take(2 * (starts % size) + lengths - 1).repeat(lengths)
+    return ranked
+
+
+def _r_hat(series: Floats) -> Floats:
+    draws = series.shape[2]
+    means = series.mean(axis=2)
+    centred = series - means[:, :, None]
+    within = np.vecdot(centred, centred).mean(axis=1) / (draws - 1)
+    return np.asarray(np.sqrt(means.var(axis=1, ddof=1) / within + (draws - 1) / draws))

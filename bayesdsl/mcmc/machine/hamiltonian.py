@@ -1,0 +1,240 @@
+"""Hamiltonian transitions: multinomial no-U-turn trees (Betancourt 2017), and trajectories of a learnt length."""
+
+import math
+from typing import Any
+
+from bayesdsl.mcmc.machine import discrete
+from bayesdsl.mcmc.machine.integrator import (
+    BLOCKED,
+    DIVERGED,
+    TAKEN,
+    draw_momentum,
+    feel_force,
+    momentum_of,
+    negate,
+    position_of,
+    restore,
+    save,
+    step,
+)
+from bayesdsl.mcmc.machine.primitives import (
+    DOUBLE,
+    Chain,
+    compile_entry,
+    copy,
+    evaluate,
+    floats,
+    integers,
+    is_set,
+    load,
+    machine,
+    spread,
+    store,
+    total,
+    write_row,
+)
+from bayesdsl.mcmc.machine.random import acceptance, uniform
+from bayesdsl.mcmc.machine.records import (
+    CANDIDATE,
+    ENERGY,
+    FAR_END,
+    HAMILTONIAN,
+    HAMILTONIAN_STATS,
+    KEPT,
+    LANES,
+    LOG_DENSITY,
+)
+
+STAT_COUNT = len(HAMILTONIAN_STATS)
+# Longer steps turn a normal posterior by over a quarter, and a tree could then miss its own U-turn.
+LONGEST_TREE_KICK = 0.9
+
+
+@machine
+def _merge(earlier: int, later: int, width: int) -> bool:
+    """Join a subtree to the one before it, and say whether they have turned.
+
+    A subtree is its first momentum, its last, and their sum over all states. Each half is also tested with one state
+    of the other, which catches a turn that falls between them.
+    """
+    a = b = c = d = e = f = spread(0.0)
+    for i in range(0, width, LANES):
+        first, inner_left, left = load(earlier, i), load(earlier, width + i), load(earlier, 2 * width + i)
+        inner_right, last, right = load(later, i), load(later, width + i), load(later, 2 * width + i)
+        whole, left, right = left + right, left + inner_right, right + inner_left
+        a, b = a + whole * first, b + whole * last
+        c, d = c + left * first, d + left * inner_right
+        e, f = e + right * inner_left, f + right * last
+        store(earlier, width + i, last)
+        store(earlier, 2 * width + i, whole)
+    return bool(min(total(a), total(b), total(c), total(d), total(e), total(f)) <= 0)
+
+
+@machine
+def _plant(chain: Chain, subtree: int) -> None:
+    """Make a subtree of the live state alone."""
+    for part in range(3):
+        copy(subtree + part * chain.width * DOUBLE, momentum_of(chain), chain.width)
+
+
+@machine
+def _turn_round(chain: Chain) -> None:
+    """Make the tree's far end the live one, and reverse time, so that the tree always grows forwards."""
+    width, tree, length = chain.width, chain.subtrees, LANES + 3 * chain.width
+    far_end = chain.states + FAR_END * length * DOUBLE
+    _exchange(chain.live, far_end, length)
+    _exchange(tree, tree + width * DOUBLE, width)
+    negate(momentum_of(chain), width)
+    negate(far_end + LANES * DOUBLE, width)
+    negate(tree, 3 * width)
+
+
+@machine
+def _exchange(one: int, other: int, length: int) -> None:
+    for i in range(0, length, LANES):
+        held = load(one, i)
+        store(one, i, load(other, i))
+        store(other, i, held)
+
+
+@machine
+def _tree(chain: Chain, kick: float) -> tuple[float, bool]:
+    """One no-U-turn transition of the live state. Returns how well energy was kept, and whether it diverged."""
+    start, span = draw_momentum(chain), 3 * chain.width * DOUBLE
+    save(chain, KEPT)
+    save(chain, FAR_END)
+    _plant(chain, chain.subtrees)
+    weight, kept_energy, steps, outcome, turned = 1.0, 0.0, 0, TAKEN, False
+    for doubling in range(chain.doublings):
+        if uniform(chain) < 0.5:
+            _turn_round(chain)
+        new_weight, top = 0.0, chain.subtrees
+        for leaf in range(1 << doubling):
+            outcome = step(chain, kick)
+            steps += 1
+            if outcome >= BLOCKED:
+                break
+            leaf_weight = math.exp(min(start - floats(chain.live)[ENERGY], 600.0))
+            if outcome == TAKEN:
+                kept_energy += 2 * min(1.0, leaf_weight) / (1 + leaf_weight)
+            new_weight += leaf_weight
+            if uniform(chain) * new_weight <= leaf_weight:
+                save(chain, CANDIDATE)
+            top += span
+            _plant(chain, top)
+            # Finished subtrees join as the digits of a binary counter carry.
+            while leaf & 1 and not turned:
+                top -= span
+                turned = _merge(top, top + span, chain.width)
+                leaf >>= 1
+            if turned:
+                break
+        if outcome >= BLOCKED or turned:
+            break
+        if uniform(chain) * weight < new_weight:
+            length = LANES + 3 * chain.width
+            copy(chain.states + KEPT * length * DOUBLE, chain.states + CANDIDATE * length * DOUBLE, length)
+        weight += new_weight
+        if _merge(chain.subtrees, top, chain.width):
+            break
+    restore(chain, KEPT)
+    if outcome == BLOCKED and chain.may_jump:
+        # A wall says little about the step's length, and must not shrink it without end.
+        kept_energy += 0.5
+    return kept_energy / steps, outcome == DIVERGED
+
+
+@machine
+def _trajectory(chain: Chain, kick: float) -> tuple[float, bool]:
+    """One transition to the end of a trajectory whose length does not depend on the state."""
+    start = draw_momentum(chain)
+    save(chain, KEPT)
+    outcome = TAKEN
+    for _ in range(chain.shortest + int(uniform(chain) * (chain.longest - chain.shortest + 1))):
+        outcome = step(chain, kick)
+        if outcome >= BLOCKED:
+            break
+    chance = 0.0 if outcome >= BLOCKED else acceptance(start - floats(chain.live)[ENERGY])
+    if uniform(chain) >= chance:
+        restore(chain, KEPT)
+    return chance, outcome == DIVERGED
+
+
+@machine
+def _sweep_discrete(chain: Chain) -> None:
+    position, held = position_of(chain), chain.subtrees
+    current = floats(chain.live)[LOG_DENSITY]
+    for move in range(chain.site_moves + chain.swap_moves):
+        copy(held, position, chain.width)
+        if discrete.propose(chain, position, move) and not is_set(chain.halt):
+            proposed = evaluate(chain, position)
+            if proposed < math.inf and uniform(chain) < acceptance(proposed - current):
+                current = proposed
+                continue
+        copy(position, held, chain.width)
+    feel_force(chain, 0.0)
+
+
+@machine
+def _jittered(chain: Chain, kick: float) -> float:
+    return float(kick * (1 + chain.jitter * (2 * uniform(chain) - 1)))
+
+
+@machine
+def _draw(chain: Chain, row: int) -> None:
+    before = chain.evaluations
+    if chain.until_tree > 0:
+        chain.until_tree -= 1
+        chance, diverged = _trajectory(chain, _jittered(chain, chain.kick))
+    else:
+        chain.until_tree = chain.tree_period - 1
+        chance, diverged = _tree(chain, _jittered(chain, min(chain.kick, LONGEST_TREE_KICK)))
+    stats = floats(chain.stats + row * STAT_COUNT * DOUBLE)
+    stats[1], stats[2], stats[3] = floats(chain.live)[ENERGY], chance, chain.evaluations - before
+    stats[4] = 1.0 if diverged else 0.0
+    if chain.site_count > 0:
+        _sweep_discrete(chain)
+    stats[0] = floats(chain.live)[LOG_DENSITY]
+    write_row(chain.points, row, position_of(chain), chain.size)
+    if chain.adapting:
+        chain.age += 1
+        gain = 2 / chain.age**0.7
+        chain.kick = min(chain.kick * math.exp(gain * (chance - chain.acceptance_goal)), LONGEST_TREE_KICK)
+        evaluate(chain, position_of(chain))
+        write_row(chain.gradients, row, chain.result + DOUBLE, chain.size)
+
+
+@machine
+def _trace(chain: Chain, row: int) -> None:
+    """From a given origin, record each step's chance of acceptance and its watched coordinates. The chain stays put."""
+    save(chain, KEPT)
+    position = position_of(chain)
+    write_row(position, 0, chain.origins + row * chain.size * DOUBLE, chain.size)
+    feel_force(chain, 0.0)
+    start, kick = draw_momentum(chain), _jittered(chain, chain.kick)
+    for length in range(chain.longest):
+        if step(chain, kick) >= BLOCKED:
+            break
+        trace = floats(chain.traces + (row * chain.longest + length) * (chain.watched_count + 1) * DOUBLE)
+        trace[0] = acceptance(start - floats(chain.live)[ENERGY])
+        for i in range(chain.watched_count):
+            trace[i + 1] = floats(position)[integers(chain.watched)[i]]
+    restore(chain, KEPT)
+
+
+@machine
+def run(chain: Chain) -> None:
+    """Fill the rows `first` up to `last`. `first` is left at the first row not filled."""
+    feel_force(chain, 0.0)
+    while chain.first < chain.last:
+        if chain.traces:
+            _trace(chain, chain.first)
+        else:
+            _draw(chain, chain.first)
+        if is_set(chain.halt):
+            return
+        chain.first += 1
+
+
+def entry() -> Any:
+    return compile_entry(run, HAMILTONIAN)

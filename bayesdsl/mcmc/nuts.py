@@ -1,0 +1,245 @@
+"""Hamiltonian Monte Carlo with no-U-turn trajectories, and its warm-up, which all chains share."""
+
+import copy
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesdsl.errors import ModelError
+from bayesdsl.mcmc.chains import Chains, aligned, padded
+from bayesdsl.mcmc.context import Context
+from bayesdsl.mcmc.kernel import Batch, Stats, Trouble
+from bayesdsl.mcmc.lengths import learn_length
+from bayesdsl.mcmc.machine.records import HAMILTONIAN, HAMILTONIAN_STATS, LANES, MOST_DOUBLINGS, STATES
+from bayesdsl.mcmc.metric import Metric, fit_metric, fit_scales, from_covariance
+from bayesdsl.mcmc.noncentring import Weights
+from bayesdsl.mcmc.sites import tune_sites
+from bayesdsl.mcmc.target import Floats
+
+ACCEPTANCE_GOAL = 0.8
+CAREFUL_GOALS = (0.95, 0.99)
+JITTER = 0.15
+HALVINGS, HALVINGS_AT_JUMPS = 7, 2
+TREE_PERIOD = 24
+MOST_REFINED_SHARE = 0.03
+
+# Lengths of warm-up windows, in draws of all chains together.
+ROUGH_WINDOW, FIRST_WINDOW, LAST_WINDOW = 40, 120, 160
+MOST_ROUGH_WINDOWS = 12
+MOST_WINDOW = 2000
+MOST_WINDOW_VALUES = 20_000_000
+ROUGH_DOUBLINGS = 6
+
+
+class Nuts:
+    """All chains of the `nuts` sampler.
+
+    `covariance` is a guess at the posterior's, or at its variances. `settled` says that it is a good one and that the
+    starts are typical draws. With `centring`, group effects are non-centred as far as their data call for.
+    """
+
+    name = "nuts"
+
+    def __init__(
+        self,
+        context: Context,
+        starts: Floats,
+        *,
+        covariance: Floats | None = None,
+        settled: bool = False,
+        target_acceptance: float | None = None,
+        centring: bool = True,
+    ) -> None:
+        self.target = target = context.target
+        if not target.has_gradient:
+            raise ModelError("this density has no gradient, which `nuts` needs. Use the sampler `auto` or `rwm`.")
+        self._context = context
+        self._random = context.stream()
+        self._goal = target_acceptance or ACCEPTANCE_GOAL
+        self._weights = Weights(target.centring) if centring and target.centring is not None else None
+        self._chains = chains = Chains(context, "hamiltonian", HAMILTONIAN, starts.shape[1])
+        self._allocate()
+        self._steps, self._sweep, self._kick = 8.0, tune_sites(chains, target.discrete, starts), 0.3
+        self._divergences = self._draws = 0
+        self._history: list[Floats] = []
+
+        variances = np.ones(chains.size) if covariance is None else covariance
+        metric = from_covariance(variances, (~target.discrete).astype(np.float64))
+        if self._weights is not None:
+            metric, settled = self._weights.first_metric(metric, starts), False
+        self._place(starts)
+        self._set_metric(metric)
+        self._warm_up(settled)
+
+    @property
+    def warmup(self) -> Floats:
+        return np.concatenate([np.empty((self._chains.count, 0, self._chains.size)), *self._history], axis=1)
+
+    @property
+    def cost(self) -> float:
+        return (self._steps + self._sweep) * self._step_cost
+
+    def advance(self, count: int) -> Batch:
+        points, stats = self._chains.draw(count, HAMILTONIAN_STATS, self.cost)
+        stats["diverging"], stats["n_steps"] = stats["diverging"] > 0, stats["n_steps"].astype(np.int64)
+        stats["step_size"] = np.full(points.shape[:2], 2 * math.atan(self._kick))
+        self._divergences += int(stats["diverging"].sum())
+        self._draws += stats["diverging"].size
+        return Batch(self._written(points), stats)
+
+    def objection(self) -> Trouble | None:
+        if not self._divergences:
+            return None
+        tried = ", even with a smaller step" if self._goal > ACCEPTANCE_GOAL else ""
+        return Trouble(
+            "divergences",
+            f"{self._divergences:,} of {self._draws:,} trajectories diverged{tried}, so a sharply curved part of the "
+            "posterior may be missing from the draws. Try firmer priors on the spreads, or `--sampler rwm`.",
+        )
+
+    def retuned(self) -> "Nuts | None":
+        """Carries these chains on with a smaller step, and trees only."""
+        goals = [goal for goal in CAREFUL_GOALS if goal > self._goal]
+        if not goals:
+            return None
+        careful = copy.copy(self)
+        careful._goal, careful._divergences, careful._draws = goals[0], 0, 0
+        careful._kick = self._kick / 2
+        careful._window(careful._length(2 * LAST_WINDOW))
+        careful._chains.set(adapting=0, kick=min(careful._kick, self._kick / 2))
+        careful._kick = float(careful._chains.records["kick"][0])
+        return careful
+
+    def _allocate(self) -> None:
+        chains, width = self._chains, self._chains.width
+        extras = 0 if self._weights is None else padded(self._weights.values.size)
+        live = aligned(chains.count, LANES + 3 * width + extras)
+        self._inputs = live[:, LANES + 2 * width :]
+        chains.own(
+            live=live,
+            states=aligned(chains.count, STATES * (LANES + 3 * width)),
+            subtrees=aligned(chains.count, (MOST_DOUBLINGS + 2) * 3 * width),
+            shaped=aligned(chains.count, width),
+            projected=aligned(chains.count, width),
+        )
+        chains.set(jitter=JITTER, may_jump=self.target.may_jump)
+
+    def _place(self, written: Floats) -> None:
+        """Put the chains at these points, in the present coordinates."""
+        self._inputs[:] = 0
+        if self._weights is None:
+            self._inputs[:, : self._chains.size] = written
+            self._chains.use(self.target.gradient())
+        else:
+            inputs = np.hstack([self._weights.from_written(written), np.tile(self._weights.values, (len(written), 1))])
+            self._inputs[:, : inputs.shape[1]] = inputs
+            self._chains.use(self._weights.centring.gradient())
+
+    def _written(self, points: Floats) -> Floats:
+        return points if self._weights is None else self._weights.to_written(points)
+
+    def _set_metric(self, metric: Metric) -> None:
+        self._metric = metric
+        metric.install(self._chains)
+
+    @property
+    def _step_cost(self) -> float:
+        return self.target.cost + self._metric.cost
+
+    def _length(self, pooled_draws: float) -> int:
+        return max(math.ceil(pooled_draws / self._chains.count), 8)
+
+    def _window(self, length: int, *, rough: bool = False) -> tuple[Floats, Floats, Stats]:
+        """Draw while tuning the step. Returns points and gradients (chain, draw, size), and stats."""
+        chains = self._chains
+        self._context.announce("warming up nuts", sum(each.shape[1] for each in self._history))
+        gradients = np.empty((chains.count, length, chains.size))
+        chains.own(gradients=gradients)
+        halvings = HALVINGS_AT_JUMPS if self.target.may_jump else HALVINGS
+        chains.set(doublings=ROUGH_DOUBLINGS if rough else MOST_DOUBLINGS, halvings=0 if rough else halvings)
+        chains.set(adapting=1, age=0 if rough else 6, kick=self._kick, acceptance_goal=self._goal)
+        chains.set(until_tree=0, tree_period=1, steps=0, refinements=0)
+        points, stats = chains.draw(length, HAMILTONIAN_STATS, self.cost)
+        self._kick = math.exp(np.median(np.log(chains.records["kick"])))
+        self._steps = float(stats["n_steps"][:, points.shape[1] // 2 :].mean())
+        self._history.append(self._written(points))
+        return points, gradients[:, : points.shape[1]], stats
+
+    def _warm_up(self, settled: bool) -> None:
+        budget = self._context.settings.warmup
+        last = self._length(LAST_WINDOW) if budget is None else max(budget // 4, min(budget, 10))
+        spare = math.inf if budget is None else budget - last
+        for length, rough in self._schedule(settled):
+            length = int(spare if spare < 2 * length else length)
+            if length == 0 or self._context.must_end_warmup:
+                break
+            spare -= length
+            self._learn(*self._window(length, rough=rough), rough=rough)
+        chains = self._chains
+        chains.set(doublings=MOST_DOUBLINGS, halvings=HALVINGS_AT_JUMPS if self.target.may_jump else HALVINGS)
+        if last:
+            points, _, stats = self._window(last if budget is None else int(last + spare))
+            refined = chains.records["refinements"].sum() / chains.records["steps"].sum()
+            is_benign = refined < MOST_REFINED_SHARE and not stats["diverging"].any() and self._goal <= ACCEPTANCE_GOAL
+            if is_benign and points.shape[1] >= self._length(LAST_WINDOW / 2):
+                self._fix_length(points)
+        chains.set(adapting=0, kick=self._kick)
+
+    def _schedule(self, settled: bool) -> Iterator[tuple[int, bool]]:
+        """Windows' lengths, and whether each is rough: short, with cheap trees, and only to find the scales."""
+        for _ in range(0 if settled else MOST_ROUGH_WINDOWS):
+            before = self._metric.scales
+            yield self._length(ROUGH_WINDOW), True
+            moving = before > 0
+            change = np.abs(np.log(self._metric.scales[moving] / before[moving])).max(initial=0.0)
+            if len(self._history) > 1 and change < math.log(3) and not self._is_climbing:
+                break
+        size = self._chains.size
+        most = min(MOST_WINDOW, max(MOST_WINDOW_VALUES / size, FIRST_WINDOW))
+        draws, steps = FIRST_WINDOW, math.inf
+        while draws <= most:
+            yield self._length(draws), False
+            # More draws help while they are too few to show the correlations, or trees are long or still shrinking.
+            is_good = self._steps < 5 or (self._steps < 12 and self._steps > 0.8 * steps)
+            if is_good and draws >= min(2 * size, 2 * FIRST_WINDOW) and not self._is_climbing:
+                break
+            draws, steps = 2 * draws, self._steps
+
+    def _learn(self, points: Floats, gradients: Floats, stats: Stats, *, rough: bool) -> None:
+        half, size = points.shape[1] // 2, self._chains.size
+        if half < 2:
+            self._is_climbing = False
+            return
+        rise = np.median(stats["lp"][:, half:], axis=1) - np.median(stats["lp"][:, :half], axis=1)
+        self._is_climbing = bool(rise.max() > 5 + 2 * math.sqrt(size))
+        written = self._history[-1]
+        if self._is_climbing:
+            points, gradients, written = points[:, half:], gradients[:, half:], written[:, half:]
+        self._sweep = tune_sites(
+            self._chains, self.target.discrete, np.concatenate(self._history[-2:], axis=1).reshape(-1, size)
+        )
+        with np.errstate(all="ignore"):
+            offsets, slopes = _centred(points), _centred(gradients)
+            if rough:
+                metric = fit_scales(offsets, slopes, self._metric)
+            else:
+                metric = fit_metric(offsets, slopes, self._metric, self.target.cost, self._random)
+        if self._weights is not None and rough:
+            scales = self._weights.learn(*(each.reshape(-1, size) for each in (points, gradients, written)))
+            metric.scales[self._weights.centring.coordinates] = scales
+            self._weights = None if self._weights.is_needless else self._weights
+            self._place(written[:, -1])
+        self._set_metric(metric)
+        self._kick = max(self._kick, 0.1) if rough else self._kick
+
+    def _fix_length(self, points: Floats) -> None:
+        length = learn_length(self._chains, points, self._kick, self._steps, self._step_cost)
+        if length is not None:
+            self._kick, self._steps = length.kick, (length.shortest + length.longest) / 2
+            self._chains.set(shortest=length.shortest, longest=length.longest, tree_period=TREE_PERIOD)
+
+
+def _centred(values: Floats) -> Floats:
+    """Rows in order of time, each less its own chain's mean: chains at different peaks must not inflate the scales."""
+    return np.asarray((values - values.mean(axis=1, keepdims=True)).transpose(1, 0, 2).reshape(-1, values.shape[2]))

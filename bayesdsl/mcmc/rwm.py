@@ -1,0 +1,122 @@
+"""Random-walk Metropolis: with a learnt covariance, and as in the textbook."""
+
+import math
+
+import numpy as np
+
+from bayesdsl.mcmc.context import Context
+from bayesdsl.mcmc.kernel import Batch
+from bayesdsl.mcmc.metric import MOST_DENSE, Metric, from_covariance
+from bayesdsl.mcmc.target import Floats
+from bayesdsl.mcmc.walkers import BEST_STEP, Walkers
+
+TEXTBOOK_WARMUP = 1000
+FIRST_WINDOW = 25
+LAST_WINDOW = 100
+MOST_WINDOW = 3200
+MOST_WARMUP_KEPT = 5000
+MOST_WINDOW_VALUES = 20_000_000
+# Sweeps are nearly free on a tiny density, and two of them make a draw worth storing.
+CHEAP_SWEEP = 5e3
+
+
+class _Walk:
+    name = "rwm"
+
+    def __init__(self, walkers: Walkers) -> None:
+        self._walkers = walkers
+        self.target = walkers.target
+
+    @property
+    def cost(self) -> float:
+        return self._walkers.cost
+
+    def advance(self, count: int) -> Batch:
+        return self._walkers.draw(count)
+
+    def objection(self) -> None:
+        return None
+
+    def retuned(self) -> None:
+        return None
+
+
+class TextbookWalk(_Walk):
+    """A fixed normal proposal in all coordinates at once, on the model's own scale. Nothing is tuned."""
+
+    def __init__(self, context: Context, starts: Floats, step: float) -> None:
+        target = context.target.on_own_scale()
+        super().__init__(Walkers(context, target, target.density(), starts))
+        self._walkers.chains.set(textbook_step=step, adapting=1)
+        steps = TEXTBOOK_WARMUP if context.settings.warmup is None else context.settings.warmup
+        stride = -(-steps // MOST_WARMUP_KEPT) or 1
+        context.announce("burning in")
+        # The first point shown is the start, so that a trace shows the whole walk.
+        self.warmup = starts[:, None][:, :steps]
+        if steps:
+            self._walkers.chains.set(scans=stride)
+            self.warmup = np.concatenate([self.warmup, self.advance(steps // stride).points[:, :-1]], axis=1)
+        self._walkers.chains.set(scans=1, adapting=0)
+
+
+class RandomWalk(_Walk):
+    """One draw is a sweep along each direction in which the learnt covariance is white."""
+
+    def __init__(
+        self, context: Context, starts: Floats, *, covariance: Floats | None = None, settled: bool = False
+    ) -> None:
+        target = context.target
+        super().__init__(Walkers(context, target, target.density(), starts))
+        walkers, size = self._walkers, starts.shape[1]
+        self._moving = (~target.discrete).astype(np.float64)
+        self._use(from_covariance(np.ones(size) if covariance is None else covariance, self._moving))
+        walkers.chains.set(adapting=1, scans=2 if walkers.cost < CHEAP_SWEEP else 1)
+
+        budget = context.settings.warmup
+        last = LAST_WINDOW if budget is None else budget // 4
+        spare = math.inf if budget is None else budget - last
+        history = [np.empty((len(starts), 0, size))]
+        length = LAST_WINDOW if settled else FIRST_WINDOW
+        most = min(MOST_WINDOW, MOST_WINDOW_VALUES / starts.size)
+        while spare and length <= most and not context.must_end_warmup:
+            context.announce("warming up rwm", sum(each.shape[1] for each in history))
+            history.append(self.advance(int(spare if spare < 2 * length else length)).points)
+            spare -= history[-1].shape[1]
+            is_stable = self._learn(history[-1])
+            if is_stable and (settled or length >= 4 * FIRST_WINDOW):
+                break
+            length *= 2
+        history.append(self.advance(last if budget is None else int(last + spare)).points)
+        walkers.set_step_sizes(walkers.step_sizes)
+        walkers.chains.set(adapting=0)
+        self.warmup = np.concatenate(history, axis=1)
+
+    def _use(self, metric: Metric) -> None:
+        self._metric = metric
+        self._walkers.set_directions(metric)
+        self._walkers.set_step_sizes(BEST_STEP * self._walkers.units)
+        self._walkers.chains.set(age=0)
+
+    def _learn(self, points: Floats) -> bool:
+        """Refit the covariance, and say whether the chains crossed it freely enough to trust it."""
+        walkers, old = self._walkers, self._metric
+        points = points[:, points.shape[1] // 4 :]
+        walkers.tune_sites(points)
+        if points.shape[1] < 4:
+            return False
+        offsets = points - points.mean(axis=1, keepdims=True)
+        with np.errstate(all="ignore"):
+            jumps = np.square(np.diff(offsets, axis=1)).sum(axis=(0, 1)) / np.square(offsets).sum(axis=(0, 1))
+        effective = points[:, :, 0].size * max(float(np.nanmin(jumps, initial=2.0)), 0.01) / 4
+        is_free = effective > max(30, 2 * walkers.axes.size) and np.nanmin(jumps, initial=2.0) > 0.25
+        if walkers.chains.size > MOST_DENSE or not walkers.axes.size:
+            return bool(is_free)
+
+        # The tuned steps give a covariance that is safe, and the draws one that is wide but noisy: blend them.
+        rows = offsets.reshape(-1, offsets.shape[2]) * self._moving
+        tuned = old.stretch(np.eye(old.scales.size)[walkers.axes]) * old.scales * walkers.step_sizes.T / BEST_STEP
+        trust = effective / (effective + 0.3 * walkers.axes.size)
+        with np.errstate(all="ignore"):
+            covariance = trust * (rows.T @ rows) / len(rows) + (1 - trust) * (tuned.T @ tuned)
+        self._use(from_covariance(covariance, self._moving))
+        return bool(is_free)

@@ -1,0 +1,49 @@
+"""Tuning of the proposals for whole-number coordinates."""
+
+import numpy as np
+
+from bayesdsl.mcmc.chains import Chains
+from bayesdsl.mcmc.machine.records import SHEAR_TERMS
+from bayesdsl.mcmc.target import Flags, Floats
+
+MOST_SHEARED = 16
+FEWEST_MOVES = 6
+DRAWS_TO_SHEAR = 40
+
+
+def tune_sites(chains: Chains, discrete: Flags, points: Floats) -> int:
+    """Fit the proposals to points (n, size), and return the most densities that a sweep evaluates.
+
+    A count often trades off against continuous unknowns, as a population does against the chance of capture. Its
+    proposals then carry them along the ridge, by a shear, which keeps volume and so needs no correction.
+    """
+    sites = np.flatnonzero(discrete)
+    if not sites.size:
+        return 0
+    low, extent = points[:, sites].min(axis=0), np.ptp(points[:, sites], axis=0)
+    # An indicator that was always 1 is far likelier to take 0 than 2.
+    low[(extent == 0) & (low == 1)] = 0
+    widest_first = np.argsort(-extent, kind="stable")
+    sites, low, extent = sites[widest_first], low[widest_first], extent[widest_first]
+
+    sheared = min(int((extent > 2).sum()), MOST_SHEARED) if len(points) >= DRAWS_TO_SHEAR else 0
+    shears = np.zeros((sheared, SHEAR_TERMS, chains.width))
+    for index in range(sheared):
+        counts = points[:, sites[index]]
+        terms = np.column_stack([counts, np.log1p(np.abs(counts)), np.log1p(counts - low[index])])
+        shears[index, :, np.flatnonzero(~discrete)] = _slopes(terms, points[:, ~discrete]).T
+
+    site_moves = sites.size * -(-FEWEST_MOVES // sites.size) if extent[0] > 1 else sites.size
+    swap_moves = sites.size // 2
+    chains.share(sites=sites, site_ranges=np.column_stack([low, extent]), shears=shears)
+    chains.set(site_count=sites.size, sheared_count=sheared, site_moves=site_moves, swap_moves=swap_moves)
+    return int(site_moves + swap_moves)
+
+
+def _slopes(terms: Floats, followers: Floats) -> Floats:
+    """Least squares with a slight ridge, because the terms are nearly collinear; zero where they explain little."""
+    spreads = np.maximum(terms.std(axis=0), 1e-300)
+    terms, followers = (terms - terms.mean(axis=0)) / spreads, followers - followers.mean(axis=0)
+    slopes = np.linalg.solve(terms.T @ terms + 1e-4 * len(terms) * np.eye(SHEAR_TERMS), terms.T @ followers)
+    explains = (terms @ slopes).var(axis=0) > 0.2 * followers.var(axis=0)
+    return np.asarray(slopes * explains / spreads[:, None])

@@ -1,0 +1,93 @@
+"""The stopping rule: whether the draws so far are enough, and if not, why not and how many more."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.errors import listing
+from bayesdsl.mcmc.diagnostics import FEWEST_DRAWS, Diagnostics, diagnose
+from bayesdsl.mcmc.kernel import Trouble
+from bayesdsl.mcmc.settings import Settings
+from bayesdsl.mcmc.target import Flags, Floats, Target
+
+LEAST_DRAWS = 1000
+MOST_R_HAT = 1.01
+FIXED_ESS_A_CHAIN = 100
+RARE = 0.05
+RARE_PRECISION = 0.1
+UNSEEN_BOUND = 0.0005
+
+# Beyond these, another sampler is likely to do better than more draws.
+DISAGREEING_R_HAT = 1.1
+SLOW_ESS_A_DRAW = 0.02
+DRAWS_TO_JUDGE_SPEED = 500
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The state of a run's draws. A growth is the factor by which they should multiply; 1 means enough."""
+
+    diagnostics: Diagnostics
+    problems: tuple[str, ...]
+    growth: float
+    rare_growth: float
+    unsettled_events: tuple[str, ...]
+    trouble: Trouble | None
+
+
+def assess(quantities: Floats, target: Target, settings: Settings) -> Assessment:
+    chains, draws, _ = quantities.shape
+    found = diagnose(quantities)
+    if draws < FEWEST_DRAWS:
+        return Assessment(found, (f"{draws} draws a chain are too few to judge. Take more.",), 2.0, 1.0, (), None)
+
+    names = target.quantity_names
+    rarity = np.full(len(names), np.nan)
+    chance = quantities[:, :, target.is_truth].mean(axis=(0, 1))
+    rarity[target.is_truth] = np.minimum(chance, 1 - chance)
+    is_rare = rarity < RARE
+    judged = ~is_rare & ~np.isnan(found.ess_bulk)
+    ess = np.where(judged, np.minimum(found.ess_bulk, found.ess_tail), np.inf)
+    r_hat = np.where(judged, np.nan_to_num(found.r_hat, nan=1.0, posinf=np.inf), 1.0)
+    least_ess, most_r_hat = float(ess.min(initial=np.inf)), float(r_hat.max(initial=1.0))
+    wanted = settings.ess if settings.draws is None else FIXED_ESS_A_CHAIN * chains
+
+    problems, growth, trouble = [], 1.0, None
+    more = "Allow a longer --max-time" if settings.draws is None else "Take more --draws, or leave that option out"
+    if most_r_hat > MOST_R_HAT:
+        advice = (
+            "The posterior may have several peaks, or the data may not determine these: try `--sampler tempering`, "
+            "or firmer priors"
+            if most_r_hat > DISAGREEING_R_HAT and draws >= DRAWS_TO_JUDGE_SPEED
+            else more
+        )
+        who = "chains" if chains > 1 else "two halves of the chain"
+        problems.append(
+            f"The {who} disagree about {_worst(names, r_hat, r_hat > MOST_R_HAT)}: "
+            f"R-hat is up to {most_r_hat:.3f}, and should be at most {MOST_R_HAT}. {advice}."
+        )
+        growth = max(1.2, (most_r_hat - 1) / (MOST_R_HAT - 1))
+    if least_ess < wanted:
+        problems.append(
+            f"There are too few effective draws of {_worst(names, -ess, ess < wanted)}: "
+            f"ESS is down to {math.floor(least_ess):,}, and should be at least {wanted:,.0f}. {more}."
+        )
+        growth = max(growth, wanted / least_ess)
+    if problems and draws >= DRAWS_TO_JUDGE_SPEED:
+        if most_r_hat > DISAGREEING_R_HAT:
+            trouble = Trouble("disagreement", problems[0])
+        elif least_ess < SLOW_ESS_A_DRAW * chains * draws:
+            trouble = Trouble("slow", problems[-1])
+
+    smallest_tail = float(np.nanmin(found.ess_tail, initial=chains * draws))
+    with np.errstate(all="ignore"):
+        needs = np.where(rarity > 0, (found.mcse / (RARE_PRECISION * rarity)) ** 2, 3 / smallest_tail / UNSEEN_BOUND)
+    unsettled = np.flatnonzero(is_rare & (needs >= 1))
+    rare_growth = 1.001 * float(needs[unsettled].max()) if unsettled.size else 1.0
+    return Assessment(found, tuple(problems), growth, rare_growth, tuple(names[i] for i in unsettled), trouble)
+
+
+def _worst(names: Sequence[str], badness: Floats, failing: Flags) -> str:
+    return listing((names[index] for index in np.argsort(-badness, kind="stable")[: failing.sum()]), most=4)
