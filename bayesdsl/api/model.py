@@ -1,0 +1,130 @@
+"""A parsed model, and what can be done with it and data."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+from numpy.typing import ArrayLike
+
+from bayesdsl import results
+from bayesdsl.api.fit import Fit, finished
+from bayesdsl.api.options import DataOptions, FitOptions, refuse_unknown, settings_from
+from bayesdsl.data import Data, Dataset, load, read_text
+from bayesdsl.errors import DataError, ModelError, Source
+from bayesdsl.model import Graph, build_graph, own_scale_density, wanted_names
+from bayesdsl.syntax import parse
+from bayesdsl.workflow.checking import describe
+from bayesdsl.workflow.fitting import OnProgress, fit_graph
+
+if TYPE_CHECKING:
+    from bayesdsl.workflow.calibration import Calibration
+    from bayesdsl.workflow.many import Fits
+
+DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".parquet")
+
+
+class Model:
+    """A model in the .bmodel language. `data` is a path, a DataFrame, a mapping, or a list of them."""
+
+    def __init__(self, text: str, *, name: str = "model") -> None:
+        if not isinstance(text, str) or (text.endswith(".bmodel") and "\n" not in text and "~" not in text):
+            raise ModelError("`Model` takes a model's text. For a file, use `Model.read(path)`.")
+        self.program = parse(Source(name, text))
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Self:
+        if Path(path).suffix.lower() in DATA_SUFFIXES:
+            raise ModelError(f"{path}: this is a data file. Give the model first, and then the data.")
+        try:
+            text = read_text(Path(path))
+        except DataError as error:
+            raise ModelError(str(error)) from None
+        return cls(text, name=os.fspath(path).encode(errors="replace").decode())
+
+    @property
+    def name(self) -> str:
+        """What new folders are named after."""
+        return Path(self.program.source.name).stem
+
+    def check(self, data: Data = None, **options: Unpack[DataOptions]) -> results.Table:
+        """Each name's role, shape and support, without sampling. The rest is in the table's `notes`."""
+        refuse_unknown(options, DataOptions)
+        return describe(self._graph(data, options))
+
+    def fit(
+        self,
+        data: Data = None,
+        *,
+        prob: float = results.DEFAULT_PROB,
+        progress: OnProgress = None,
+        **options: Unpack[FitOptions],
+    ) -> Fit:
+        """Sample the posterior, or the prior if there is no data. The options are those of `bayesdsl run`."""
+        refuse_unknown(options, FitOptions)
+        settings, recorded = settings_from(options), _recorded(prob, options)
+        graph = self._graph(data, options)
+        if scheduler := options.get("scheduler"):
+            from bayesdsl.workflow.chains import fit_on_cluster
+
+            return finished(fit_on_cluster(graph, settings, recorded, scheduler, progress))
+        return finished(fit_graph(graph, settings, recorded, progress))
+
+    def fit_by(
+        self,
+        column: str,
+        data: Data,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        report: bool = True,
+        prob: float = results.DEFAULT_PROB,
+        progress: OnProgress = None,
+        **options: Unpack[FitOptions],
+    ) -> "Fits":
+        """One fit for each level of `column`, each in a run folder under `out`. The same call resumes."""
+        from bayesdsl.workflow.many import Job, fit_levels
+
+        refuse_unknown(options, FitOptions)
+        job = Job(self.program.source, column, settings_from(options), _recorded(prob, options), report)
+        dataset = self._dataset(data, options, column)
+        is_seeded = options.get("seed") is not None
+        return fit_levels(job, dataset, out, is_seeded=is_seeded, scheduler=options.get("scheduler"), progress=progress)
+
+    def calibrate(
+        self, data: Data, *, simulations: int | None = None, progress: OnProgress = None, **options: Unpack[FitOptions]
+    ) -> "Calibration":
+        """Simulation-based calibration: fit outcomes simulated on this design, and rank the values behind them."""
+        from bayesdsl.workflow.calibration import calibrate
+
+        refuse_unknown(options, FitOptions)
+        return calibrate(
+            self._graph(data, options),
+            settings_from(options),
+            simulations,
+            drop_missing=options.get("drop_missing", False),
+            scheduler=options.get("scheduler"),
+            progress=progress,
+        )
+
+    def log_posterior(
+        self, data: Data = None, **options: Unpack[DataOptions]
+    ) -> Callable[[Mapping[str, ArrayLike]], float]:
+        """The unnormalised log-posterior, as a function of the unknowns' values on the model's own scale."""
+        refuse_unknown(options, DataOptions)
+        return own_scale_density(self._graph(data, options))
+
+    def __repr__(self) -> str:
+        return f"Model({self.program.source.text!r})"
+
+    def _dataset(self, data: Data, options: Mapping[str, Any], *also: str) -> Dataset:
+        wanted = {*wanted_names(self.program), *also}
+        encoding, sheet = options.get("encoding"), options.get("sheet")
+        return load(data, wanted=wanted, settings=options.get("set"), encoding=encoding, sheet=sheet)
+
+    def _graph(self, data: Data, options: Mapping[str, Any], purpose: Literal["fit", "simulate"] = "fit") -> Graph:
+        drop_missing = bool(options.get("drop_missing"))
+        return build_graph(self.program, self._dataset(data, options), drop_missing=drop_missing, purpose=purpose)
+
+
+def _recorded(prob: float, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {"prob": results.checked_prob(prob), "drop_missing": bool(options.get("drop_missing"))}

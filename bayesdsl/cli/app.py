@@ -1,0 +1,59 @@
+"""The group of commands, and how each way of ending becomes a message and an exit status."""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from bayesdsl.cli.calibrate import calibrate
+from bayesdsl.cli.check import check
+from bayesdsl.cli.examples import examples
+from bayesdsl.cli.output import Status, tell
+from bayesdsl.cli.run import run
+from bayesdsl.errors import UserError
+
+COMMANDS = (run, check, calibrate, examples)
+
+
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="bayesdsl")
+def bayesdsl() -> None:
+    """Fit Bayesian models written as on a whiteboard. To begin: bayesdsl examples"""
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    try:
+        return int(bayesdsl.main(arguments, prog_name="bayesdsl", standalone_mode=False) or Status.DONE)
+    except click.ClickException as error:
+        error.show()
+    except UserError as error:
+        tell(str(error))
+    except MemoryError:
+        tell("There is not enough memory for this. Use fewer rows or draws, or give large derived values a `def`.")
+    except (click.Abort, KeyboardInterrupt):
+        tell("Interrupted.")
+        return Status.INTERRUPTED
+    except Exception as error:
+        if os.environ.get("BAYESDSL_DEBUG"):
+            raise
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        tell(
+            "This is a bug in bayesdsl, not a mistake in your model or data.\n"
+            f"  {type(error).__name__}: {error} (in {frame.name}, {Path(frame.filename).name}:{frame.lineno})\n"
+            "Please report it with the model. Set BAYESDSL_DEBUG=1 to see where it arose."
+        )
+        return Status.BUG
+    return Status.MISTAKE

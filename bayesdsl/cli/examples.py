@@ -1,0 +1,66 @@
+"""`bayesdsl examples`. An example's first line says what it is, and its `# Run:` line names its data."""
+
+import re
+import shlex
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from bayesdsl.bundled import bundled_folder
+from bayesdsl.cli import options
+from bayesdsl.cli.output import show, show_json
+from bayesdsl.errors import ModelError, did_you_mean
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    description: str
+    command: str
+
+    def files(self) -> list[Path]:
+        return [path for word in shlex.split(self.command) if (path := bundled_folder("models") / word).is_file()]
+
+
+def bundled_examples() -> dict[str, Example]:
+    found = {}
+    for path in sorted(bundled_folder("models").glob("*.bmodel")):
+        text = path.read_text(encoding="utf-8")
+        (command,) = re.findall(r"^# Run: (.*)", text, re.MULTILINE)
+        found[path.stem] = Example(path.stem, text.partition("\n")[0].lstrip("# "), command)
+    return found
+
+
+@click.command(short_help="List the bundled models, or copy one here.")
+@click.argument("name", required=False)
+@options.json_option
+def examples(name: str | None, as_json: bool) -> None:
+    """List the bundled models, or copy the one called NAME and its data into this folder."""
+    known = bundled_examples()
+    shown = list(known.values()) if name is None else [_copy(unicodedata.normalize("NFC", name), known)]
+    if as_json:
+        show_json({"summary": [vars(each) for each in shown], "verdict": {"ok": True, "messages": []}})
+    elif name is None:
+        width = max(map(len, known))
+        show("\n".join(f"{each.name:{width}}  {each.description}" for each in shown))
+        show("\nCopy one here with: bayesdsl examples NAME")
+    else:
+        show(f"Copied {', '.join(path.name for path in shown[0].files())}. Now run:\n  {shown[0].command}")
+
+
+def _copy(name: str, known: dict[str, Example]) -> Example:
+    example = known.get(name.removesuffix(".bmodel"))
+    if example is None:
+        raise ModelError(f"there is no example `{name}`.{did_you_mean(name, known)} `bayesdsl examples` lists them.")
+    copies = {Path(path.name): path.read_bytes() for path in example.files()}
+    try:
+        for copy, content in copies.items():
+            if copy.exists() and copy.read_bytes() != content:
+                raise ModelError(f"`{copy}` is already here and differs, so nothing was copied. Move it away first.")
+        for copy, content in copies.items():
+            copy.write_bytes(content)
+    except OSError as error:
+        raise ModelError(f"cannot copy the example here: {error.strerror}. Go to a folder of your own.") from None
+    return example

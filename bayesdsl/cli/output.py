@@ -1,0 +1,91 @@
+"""Results to standard output; messages and progress to standard error."""
+
+import enum
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+from bayesdsl.errors import ModelError
+
+if TYPE_CHECKING:
+    from bayesdsl.mcmc.context import Progress
+    from bayesdsl.results import Table, Verdict
+    from bayesdsl.workflow.fitting import OnProgress
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Status(enum.IntEnum):
+    DONE = 0
+    BUG = 1
+    MISTAKE = 2
+    UNTRUSTWORTHY = 3
+    INTERRUPTED = 130
+
+
+def show(text: str) -> None:
+    """Print a result."""
+    _write(sys.stdout, text)
+
+
+def show_json(value: Any) -> None:
+    show(json.dumps(value, allow_nan=False))
+
+
+def tell(text: str) -> None:
+    """Print a message."""
+    _write(sys.stderr, text)
+
+
+def conclude(table: "Table", text: str, verdict: "Verdict", *, as_json: bool, quiet: bool) -> Status:
+    """Print a table, as JSON or as its `text`, and a verdict."""
+    if as_json:
+        show_json({"summary": table.rows(), "verdict": {"ok": verdict.ok, "messages": list(verdict.messages)}})
+    elif not quiet:
+        show(f"{text}\n\n{verdict.headline}")
+    if not verdict.ok and (as_json or quiet):
+        tell(verdict.headline)
+    for message in verdict.messages if not (quiet and verdict.ok) else ():
+        tell("- " + message.replace("\n", "\n  "))
+    return Status.DONE if verdict.ok else Status.UNTRUSTWORTHY
+
+
+@contextmanager
+def progress_bar(*, quiet: bool) -> Iterator["OnProgress"]:
+    """A callback that draws progress, if there is a terminal to draw on."""
+    if quiet or not sys.stderr.isatty():
+        yield None
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+    )
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        bar.add_task("reading", total=None)
+
+        def update(state: "Progress") -> None:
+            (task,) = bar.tasks
+            task.description, task.completed, task.total = state.phase, state.done, state.total
+
+        yield update
+
+
+def _write(stream: TextIO, text: str) -> None:
+    try:
+        # A label or a model's line may hold a terminal's control codes, which are shown and not obeyed.
+        print(_CONTROL.sub(lambda code: repr(code[0])[1:-1], text), file=stream, flush=True)
+    except OSError as error:
+        # Or Python would try the same bytes again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        # A reader that has seen enough, like `head`, is no reason to stop or to change the exit status.
+        if not isinstance(error, BrokenPipeError) and stream is sys.stdout:
+            raise ModelError(f"cannot write the output: {error.strerror}. Make room, or send it elsewhere.") from None

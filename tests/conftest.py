@@ -1,0 +1,14 @@
+"""Fixtures for every test."""
+
+from pathlib import Path
+
+import pytest
+from command_line import Cli
+
+
+@pytest.fixture
+def cli(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]) -> Cli:
+    """The `bayesdsl` command in this process, in an empty folder. A bug in it fails the test with its traceback."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BAYESDSL_DEBUG", "1")
+    return Cli(capsys)
