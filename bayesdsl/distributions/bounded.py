@@ -1,0 +1,75 @@
+"""Continuous distributions on an interval."""
+
+import math
+
+from bayesdsl import ir
+from bayesdsl.distributions import special
+from bayesdsl.distributions.family import distribution
+from bayesdsl.distributions.formulas import INF, LOG_PI, LOG_TWO, Tails, from_smaller_tail, larger, smaller
+from bayesdsl.distributions.incomplete import beta_tails
+from bayesdsl.distributions.law import Formulas
+from bayesdsl.distributions.supports import ANGLE, NON_NEGATIVE, POSITIVE, PROPORTION, REAL, Requirement, Support
+from bayesdsl.ir import Axis, Expr
+
+
+@distribution(Support("from `lower` to `upper`"), lower=REAL, upper=REAL)
+def uniform(lower: Expr, upper: Expr) -> Formulas:
+    """Every value between the bounds is equally likely."""
+    width = upper - lower
+    return Formulas(
+        logpdf=lambda _: -ir.log(width),
+        tails=lambda x: from_smaller_tail(ir.log((x - lower) / width), ir.log((upper - x) / width)),
+        quantile=lambda below, above: ir.where(
+            below < above, lower + width * ir.exp(below), upper - width * ir.exp(above)
+        ),
+        lower=lower,
+        upper=upper,
+        requirements=(Requirement(lower < upper, "lower", lower, "be below `upper`"),),
+    )
+
+
+@distribution(PROPORTION, a=POSITIVE, b=POSITIVE)
+def beta(a: Expr, b: Expr) -> Formulas:
+    """A proportion with mean `a / (a + b)`."""
+    return Formulas(
+        logpdf=lambda x: (a - 1) * ir.log(x) + (b - 1) * ir.log1p(-x) - special.lbeta(a, b),
+        tails=lambda x: beta_tails(a, b, ir.log(x), ir.log1p(-x)),
+        draw=lambda noise: noise.beta(a, b),
+    )
+
+
+@distribution(PROPORTION, mu=PROPORTION, kappa=POSITIVE)
+def beta_proportion(mu: Expr, kappa: Expr) -> Formulas:
+    """The same as `beta(mu * kappa, (1 - mu) * kappa)`."""
+    return beta.formulas(mu * kappa, (1 - mu) * kappa)
+
+
+@distribution(ANGLE, mu=REAL, kappa=NON_NEGATIVE)
+def von_mises(mu: Expr, kappa: Expr) -> Formulas:
+    """A direction around `mu`, with concentration `kappa`. Bring other angles into range with `atan2(sin(a), cos(a))`."""
+    log_normaliser = LOG_TWO + LOG_PI + (ir.log_bessel_i0(kappa) - kappa)
+    mode = mu - 2 * math.pi * ir.round(mu / (2 * math.pi))
+
+    def log_kernel(angle: Expr) -> Expr:
+        return -2 * kappa * ir.square(ir.sin(0.5 * angle))
+
+    def log_arc(start: Expr, end: Expr) -> Expr:
+        # Between multiples of pi the density is monotone, so each piece is integrated downhill until it is negligible.
+        pieces = Axis("piece", 4, fixed=True)
+        edge = math.pi * (ir.iota(pieces) - 2)
+        first, last = larger(start - mode, edge), smaller(end - mode, edge + math.pi)
+        falls = ir.equal(ir.mod(ir.iota(pieces), 2.0), 0.0)
+        nearest = ir.where(falls, first - edge, edge + math.pi - last)
+        height = ir.square(ir.sin(0.5 * nearest)) + 0.5 * special.NEGLIGIBLE / kappa
+        reach = ir.stop_gradient(ir.where(height < 1.0, 2 * ir.asin(ir.sqrt(height)) - nearest, INF))
+        log_pieces = special.log_integral(log_kernel, nearest, smaller(last - first, reach))
+        return ir.log_sum_exp(ir.where(first < last, log_pieces, -INF), pieces) - log_normaliser
+
+    def tails(x: Expr) -> Tails:
+        return from_smaller_tail(log_arc(ir.const(-math.pi), x), log_arc(x, ir.const(math.pi)))
+
+    return Formulas(
+        logpdf=lambda x: log_kernel(x - mu) - log_normaliser,
+        tails=tails,
+        draw=lambda noise: noise.random("vonmises", mode, kappa),
+    )

@@ -1,0 +1,124 @@
+"""What to write in place of a distribution's name in Stan, BUGS, PyMC or R."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bayesdsl.distributions.family import FAMILIES
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """`call` has `{0}` for an argument as written, and `{0:p}` for one that may need parentheses."""
+
+    source: str
+    arguments: str
+    call: str
+    remark: str = ""
+
+
+PRECISION = "its last argument is a precision, and ours is a standard deviation (R's `{name}` already takes one)"
+LINK = "a link is written out here, and is compiled to the same stable form"
+FACTOR = "the matrix is written whole here, and the compiler works with its Cholesky factor"
+
+SPELLINGS = {
+    "bernoulli_logit": Spelling("Stan", "eta", "bernoulli(inv_logit({0}))", LINK),
+    "binomial_logit": Spelling("Stan", "n eta", "binomial({0}, inv_logit({1}))", LINK),
+    "categorical_logit": Spelling("Stan", "eta", "categorical(softmax({0}))", LINK),
+    "multinomial_logit": Spelling("Stan", "eta", "multinomial(softmax({0}))", LINK),
+    "poisson_log": Spelling("Stan", "eta", "poisson(exp({0}))", LINK),
+    "neg_binomial_2": Spelling("Stan", "mu phi", "neg_binomial({0}, {1})"),
+    "neg_binomial_2_log": Spelling("Stan", "eta phi", "neg_binomial(exp({0}), {1})", LINK),
+    "normal_id_glm": Spelling("Stan", "X a b sigma", "normal({1} + {0:p} @ {2:p}, {3})"),
+    "bernoulli_logit_glm": Spelling("Stan", "X a b", "bernoulli(inv_logit({1} + {0:p} @ {2:p}))", LINK),
+    "binomial_logit_glm": Spelling("Stan", "n X a b", "binomial({0}, inv_logit({2} + {1:p} @ {3:p}))", LINK),
+    "poisson_log_glm": Spelling("Stan", "X a b", "poisson(exp({1} + {0:p} @ {2:p}))", LINK),
+    "neg_binomial_2_log_glm": Spelling("Stan", "X a b phi", "neg_binomial(exp({1} + {0:p} @ {2:p}), {3})", LINK),
+    "ordered_logistic_glm": Spelling("Stan", "X b cutpoints", "ordered_logistic({0:p} @ {1:p}, {2})"),
+    "std_normal": Spelling("Stan", "", "normal(0, 1)"),
+    "double_exponential": Spelling("Stan", "mu sigma", "laplace({0}, {1})"),
+    "discrete_range": Spelling("Stan", "lower upper", "discrete_uniform({0}, {1})"),
+    "inv_chi_square": Spelling("Stan", "nu", "inv_gamma({0:p} / 2, 0.5)"),
+    "scaled_inv_chi_square": Spelling("Stan", "nu s", "inv_gamma({0:p} / 2, {0:p} * {1:p}^2 / 2)"),
+    "rayleigh": Spelling("Stan", "sigma", "weibull(2, sqrt(2) * {0:p})"),
+    "lkj_corr_cholesky": Spelling("Stan", "eta", "lkj_corr({0})", FACTOR),
+    "multi_normal_cholesky": Spelling("Stan", "mu L", "multi_normal({0}, {1:p} @ transpose({1}))", FACTOR),
+    "multi_normal_prec": Spelling(
+        "Stan", "mu P", "multi_normal({0}, solve({1}, identity(K)))", "ours takes a covariance"
+    ),
+    "dnorm": Spelling("BUGS", "mu tau", "normal({0}, 1 / sqrt({1}))", PRECISION),
+    "dlnorm": Spelling("BUGS", "mu tau", "lognormal({0}, 1 / sqrt({1}))", PRECISION),
+    "dt": Spelling("BUGS", "mu tau nu", "student_t({2}, {0}, 1 / sqrt({1}))", "it takes a precision, and ours a scale"),
+    "dlogis": Spelling("BUGS", "mu tau", "logistic({0}, 1 / {1:p})", "it takes a rate, and ours a scale"),
+    "ddexp": Spelling("BUGS", "mu tau", "laplace({0}, 1 / {1:p})", "it takes a rate, and ours a scale"),
+    "dweib": Spelling("BUGS", "shape rate", "weibull({0}, {1:p}^(-1 / {0:p}))", "it takes a rate, and ours a scale"),
+    "dmnorm": Spelling(
+        "BUGS", "mu P", "multi_normal({0}, solve({1}, identity(K)))", "it takes a precision, and ours a covariance"
+    ),
+    "dwish": Spelling("BUGS", "R nu", "wishart({1}, solve({0}, identity(K)))", "it takes the inverse of our scale"),
+    "dbin": Spelling("BUGS", "p n", "binomial({1}, {0})", "the number of trials comes first here"),
+    "dnegbin": Spelling("BUGS", "p r", "neg_binomial({1:p} * (1 - {0:p}) / {0:p}, {1})", "ours takes the mean"),
+    "dpar": Spelling("BUGS", "alpha y_min", "pareto({1}, {0})", "the minimum comes first here"),
+    "dmulti": Spelling("BUGS", "p n", "multinomial({0})", "the number of trials is the sum of the counts here"),
+    "dbern": Spelling("BUGS", "p", "bernoulli({0})"),
+    "dbeta": Spelling("BUGS", "a b", "beta({0}, {1})"),
+    "dcat": Spelling("BUGS", "p", "categorical({0})"),
+    "dchisqr": Spelling("BUGS", "nu", "chi_square({0})"),
+    "ddirch": Spelling("BUGS", "alpha", "dirichlet({0})"),
+    "ddirich": Spelling("BUGS", "alpha", "dirichlet({0})"),
+    "dexp": Spelling("BUGS", "rate", "exponential({0})"),
+    "dflat": Spelling("BUGS", "", "flat()"),
+    "dgamma": Spelling("BUGS", "shape rate", "gamma({0}, {1})"),
+    "dpois": Spelling("BUGS", "rate", "poisson({0})"),
+    "dunif": Spelling("BUGS", "lower upper", "uniform({0}, {1})"),
+    "dbinom": Spelling("R", "n p", "binomial({0}, {1})"),
+    "dcauchy": Spelling("R", "mu sigma", "cauchy({0}, {1})"),
+    "dweibull": Spelling("R", "shape scale", "weibull({0}, {1})"),
+    "InverseGamma": Spelling("PyMC", "shape scale", "inv_gamma({0}, {1})"),
+    "ChiSquared": Spelling("PyMC", "nu", "chi_square({0})"),
+    "Wald": Spelling("PyMC", "mu shape", "inv_gaussian({0}, {1})"),
+    "NegativeBinomial": Spelling("PyMC", "mu phi", "neg_binomial({0}, {1})"),
+    "MvNormal": Spelling("PyMC", "mu cov", "multi_normal({0}, {1})"),
+    "HalfFlat": Spelling("PyMC", "", "flat(lower=0)"),
+    "TruncatedNormal": Spelling("PyMC", "mu sigma a b", "normal({0}, {1}, lower={2}, upper={3})"),
+    "ZeroInflatedPoisson": Spelling(
+        "PyMC", "psi rate", "zero_inflated(1 - {0:p}, poisson({1}))", "ours takes the chance of an extra zero"
+    ),
+}
+
+
+class _Argument(str):
+    __slots__ = ()
+
+    def __format__(self, form: str) -> str:
+        is_atom = re.fullmatch(r"[\w.]+(\[[^\[\]]*\]|\([^()]*\))?", self)
+        return f"({self!s})" if form == "p" and not is_atom else str(self)
+
+
+def foreign_spelling(name: str, arguments: Sequence[str]) -> str | None:
+    """A message that shows our call for another system's, from the text of its arguments; None for an unknown name."""
+    spelling = SPELLINGS.get(name)
+    if spelling is None:
+        return _respelt(name)
+    expected = spelling.arguments.split()
+    is_positional = len(arguments) == len(expected) and not any(re.match(r"\w+\s*=[^=]", text) for text in arguments)
+    call = spelling.call.format(*map(_Argument, arguments if is_positional else expected))
+    remark = f": {spelling.remark.format(name=name)}" if spelling.remark else ""
+    return f"`{name}` is {spelling.source}'s name{remark}. Write `{call}`."
+
+
+def _respelt(name: str) -> str | None:
+    """For one of our names in other capitals, such as PyMC's `HalfNormal`, or with one of Stan's suffixes."""
+    stem, suffix = re.fullmatch(r"(.*?)(?:_(lu?p[dm]f|lcdf|lccdf|cdf|rng))?", name, re.DOTALL).groups()  # type: ignore[union-attr]
+    ours = {known.replace("_", ""): family for known, family in FAMILIES.items()}.get(stem.replace("_", "").lower())
+    if ours is None or ours.name == name:
+        return None
+    call = f"{ours.name}({', '.join(parameter.name for parameter in ours.parameters)})"
+    if suffix is None:
+        return f"`{name}` is spelt `{ours.name}` here. Write `{call}`."
+    if suffix == "rng":
+        return (
+            f"`{name}` is Stan's name: here an unknown that nothing observed depends on is drawn. Write `new ~ {call}`."
+        )
+    function = {"lcdf": "logcdf", "lccdf": "logccdf", "cdf": "cdf"}.get(suffix, "logpdf")
+    return f"`{name}` is Stan's name. Write `{function}({call}, x)`."

@@ -1,0 +1,115 @@
+"""Laws that pick one of several others at random."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from bayesdsl import ir
+from bayesdsl.distributions.formulas import INF, Tails, choose, element, from_smaller_tail, larger, smaller
+from bayesdsl.distributions.law import Formulas, Law
+from bayesdsl.distributions.noise import Noise
+from bayesdsl.distributions.restrictions import truncated
+from bayesdsl.distributions.supports import PROBABILITIES, PROBABILITY, Support
+from bayesdsl.distributions.transforms import Event
+from bayesdsl.ir import Axis, Expr
+
+
+def mixture(weights: Expr, axis: Axis, components: Sequence[Law]) -> Law:
+    """Component `k` with probability `weights[k]`. The components are all discrete or all continuous, of one rank."""
+    log_weights = [ir.log(element(weights, axis, k)) for k in range(len(components))]
+    first = components[0]
+
+    def weighted(log_values: Sequence[Expr]) -> Expr:
+        return _log_sum([log_weight + value for log_weight, value in zip(log_weights, log_values, strict=True)])
+
+    def tails(x: Expr) -> Tails:
+        below, above = zip(*(component.tails(x) for component in components), strict=True)
+        return from_smaller_tail(weighted(below), weighted(above))
+
+    def draw(noise: Noise) -> Expr:
+        chosen, x = noise.category(weights, axis), first.sample(noise)
+        for k, component in enumerate(components[1:], start=1):
+            x = ir.where(ir.equal(chosen, k), component.sample(noise), x)
+        return x
+
+    formulas = Formulas(
+        logpdf=lambda x: weighted([component.density(x) for component in components]),
+        tails=tails,
+        draw=draw,
+        lower=_outermost(smaller, [component.lower for component in components]),
+        upper=_outermost(larger, [component.upper for component in components]),
+    )
+    descriptions = dict.fromkeys(component.description for component in components)
+    shared = first.support if first.rank > 0 else Support(" or ".join(descriptions), discrete=first.discrete)
+    requirements = PROBABILITIES.requirements("weights", weights, Event(axis, axis))
+    for component in components:
+        requirements += component.requirements
+    return Law(
+        formulas,
+        shared,
+        tuple(requirements),
+        (weights.axes - {axis}).union(*(component.axes for component in components)),
+        first.event,
+        proper=all(component.proper for component in components),
+        has_atom=any(component.has_atom for component in components),
+        is_possible=lambda x: _any_of([component.allows(x) for component in components]),
+    )
+
+
+def zero_inflated(p_zero: Expr, law: Law) -> Law:
+    """Zero with probability `p_zero`, and otherwise a draw from `law`, which may be zero too."""
+    log_zero, log_drawn = ir.log(p_zero), ir.log1p(-p_zero)
+
+    def logpdf(x: Expr) -> Expr:
+        drawn = log_drawn + law.density(x)
+        return choose(ir.equal(x, 0.0), ir.log_add_exp(log_zero, drawn) if law.discrete else log_zero, drawn)
+
+    def tails(x: Expr) -> Tails:
+        below, above = (log_drawn + tail for tail in law.tails(x))
+        return from_smaller_tail(
+            choose(x >= 0.0, ir.log_add_exp(log_zero, below), below),
+            choose(x >= 0.0, above, ir.log_add_exp(log_zero, above)),
+        )
+
+    zero = ir.const(0.0)
+    formulas = Formulas(
+        logpdf=logpdf,
+        tails=tails,
+        draw=lambda noise: ir.where(noise.uniform() < p_zero, 0.0, law.sample(noise)),
+        lower=_outermost(smaller, [law.lower, zero]),
+        upper=_outermost(larger, [law.upper, zero]),
+    )
+    return Law(
+        formulas,
+        Support(f"zero or {law.description}", discrete=law.discrete),
+        (*PROBABILITY.requirements("p_zero", p_zero, None), *law.requirements),
+        law.axes | p_zero.axes,
+        proper=law.proper,
+        has_atom=not law.discrete,
+        is_possible=lambda x: _any_of([ir.equal(x, 0.0), law.allows(x)]),
+    )
+
+
+def hurdle(p_zero: Expr, law: Law) -> Law:
+    """Zero with probability `p_zero`, and otherwise a draw from `law` given that it is not zero."""
+    return zero_inflated(
+        p_zero, replace(truncated(law, ir.const(1.0), None), support=law.support) if law.discrete else law
+    )
+
+
+def _log_sum(terms: Sequence[Expr]) -> Expr:
+    if len(terms) <= 2:
+        return reduce(ir.log_add_exp, terms)
+    # One log in all, where a chain of pairs would take one for each term.
+    peak = ir.stop_gradient(reduce(ir.maximum, terms))
+    total = peak + ir.log(reduce(Expr.__add__, [ir.exp(term - peak) for term in terms]))
+    return ir.where(ir.equal(peak, -INF), -INF, total)
+
+
+def _any_of(conditions: Sequence[Expr]) -> Expr:
+    return reduce(Expr.__or__, conditions)
+
+
+def _outermost(pick: Callable[[Expr, Expr], Expr], bounds: Sequence[Expr | None]) -> Expr | None:
+    present = [bound for bound in bounds if bound is not None]
+    return reduce(pick, present) if len(present) == len(bounds) else None

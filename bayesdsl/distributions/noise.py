@@ -1,0 +1,59 @@
+"""The standard random numbers that draws are made from."""
+
+from dataclasses import dataclass, replace
+
+from bayesdsl import ir
+from bayesdsl.distributions.formulas import LOG_TWO, Tails, from_upper_tail
+from bayesdsl.ir import Axis, Expr, Operand
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Each call gives fresh numbers, independent along `axes`."""
+
+    axes: frozenset[Axis]
+    observed: Expr | None = None
+    """The data that a draw replicates, for a law that takes its size from them."""
+    zero: Expr = ir.const(0.0)  # noqa: RUF009 (expressions are immutable)
+    """A loop draws anew only what depends on its state, so inside one this is a zero that does."""
+
+    def along(self, *axes: Axis) -> "Noise":
+        return replace(self, axes=self.axes | set(axes))
+
+    def at_each_step(self, counter: Expr) -> "Noise":
+        return replace(self, zero=counter * 0.0)
+
+    def random(self, kind: str, first: Operand, *others: Operand) -> Expr:
+        return ir.random(kind, self.axes, first + self.zero, *others)
+
+    def uniform(self) -> Expr:
+        return self.random("uniform", 0.0, 1.0)
+
+    def normal(self) -> Expr:
+        return self.random("normal", 0.0)
+
+    def exponential(self) -> Expr:
+        return self.random("exponential", 1.0)
+
+    def tails(self) -> Tails:
+        """The logs of a uniform number and of its complement."""
+        return from_upper_tail(-self.exponential())
+
+    def log_gamma(self, shape: Expr) -> Expr:
+        """In logs, because most draws of a tiny shape underflow."""
+        return ir.log(self.random("standard_gamma", shape + 1)) - self.exponential() / shape
+
+    def log_chi_square(self, nu: Expr) -> Expr:
+        return self.log_gamma(0.5 * nu) + LOG_TWO
+
+    def student_stretch(self, nu: Expr) -> Expr:
+        """The factor that turns a normal draw into a Student t."""
+        return ir.exp(0.5 * (ir.log(nu) - self.log_chi_square(nu)))
+
+    def beta(self, a: Expr, b: Expr) -> Expr:
+        return ir.inv_logit(self.log_gamma(a) - self.log_gamma(b))
+
+    def category(self, p: Expr, axis: Axis) -> Expr:
+        """A position along `axis`, from 0."""
+        running = ir.cumsum(p, axis)
+        return ir.sum(running <= self.uniform() * ir.max(running, axis), axis)

@@ -1,0 +1,112 @@
+"""Truncation and censoring, built on any scalar law."""
+
+import math
+from dataclasses import replace
+
+from bayesdsl import ir
+from bayesdsl.distributions.formulas import (
+    INF,
+    TINY,
+    Tails,
+    choose,
+    from_smaller_tail,
+    known_truth,
+    larger,
+    smaller,
+)
+from bayesdsl.distributions.law import Formulas, Law
+from bayesdsl.distributions.supports import Requirement
+from bayesdsl.ir import Expr
+
+LEVEL = 1e-5
+"""A log density that varies by less than this over an interval is integrated there by the midpoint rule."""
+
+
+def truncated(law: Law, lower: Expr | None, upper: Expr | None) -> Law:
+    """The law given that it lies within the bounds, which are included. An improper law is only restricted."""
+    lower = None if lower is None or known_truth(ir.equal(lower, -INF)) else lower
+    upper = None if upper is None or known_truth(ir.equal(upper, INF)) else upper
+    if lower is None and upper is None:
+        return law
+    if law.discrete:
+        lower, upper = None if lower is None else ir.ceil(lower), None if upper is None else ir.floor(upper)
+    start = law.lower if lower is None else lower if law.lower is None else larger(law.lower, lower)
+    end = law.upper if upper is None else upper if law.upper is None else smaller(law.upper, upper)
+
+    requirements = list(law.requirements)
+    for name, bound, other, wrong_end in (("lower", lower, end, INF), ("upper", upper, start, -INF)):
+        if bound is not None:
+            requirements.append(_leaves_room(law, name, bound, ir.const(wrong_end) if other is None else other))
+    formulas = _normalised(law, lower, upper) if law.proper else _restricted(law, start, end)
+    return replace(
+        law,
+        formulas=replace(formulas, lower=start, upper=end),
+        support=replace(law.support, description=f"{law.description}, within its `lower` and `upper` bounds"),
+        requirements=tuple(requirements),
+        axes=law.axes.union(*(bound.axes for bound in (lower, upper) if bound is not None)),
+        is_normal=False,
+        log_concave_in_link=False,
+    )
+
+
+def _leaves_room(law: Law, name: str, bound: Expr, other: Expr) -> Requirement:
+    low, high = (bound, other) if name == "lower" else (other, bound)
+    side = "below the upper" if name == "lower" else "above the lower"
+    return Requirement(low <= high if law.discrete else low < high, name, bound, f"be {side} end of the range")
+
+
+def _restricted(law: Law, start: Expr | None, end: Expr | None) -> Formulas:
+    """An improper law keeps its density, and can be drawn from once both its ends are finite."""
+    if start is None or end is None:
+        return law.formulas
+    return replace(law.formulas, draw=lambda noise: start + (end - start) * noise.uniform())
+
+
+def _normalised(law: Law, lower: Expr | None, upper: Expr | None) -> Formulas:
+    log_kept = _log_mass(law, lower, upper)
+
+    def tails(x: Expr) -> Tails:
+        after = x + 1 if law.discrete else x
+        above = _log_mass(law, choose(ir.equal(x, 0.0), TINY, x) if law.has_atom else after, upper)
+        return from_smaller_tail(_log_mass(law, lower, x) - log_kept, above - log_kept)
+
+    def quantile(below: Expr, above: Expr) -> Expr:
+        below, above = below + log_kept, above + log_kept
+        below = below if lower is None else ir.log_add_exp(below, law.tails_before(lower)[0])
+        above = above if upper is None else ir.log_add_exp(above, law.tails(upper)[1])
+        x = law.quantile(*from_smaller_tail(below, above))
+        x = x if lower is None else ir.where(x < lower, lower, x)
+        return x if upper is None else ir.where(x > upper, upper, x)
+
+    # A search is left to the truncated law itself, where it starts from the bounds.
+    closed_form = None if law.formulas.quantile is None else quantile
+    return Formulas(logpdf=lambda x: law.formulas.logpdf(x) - log_kept, tails=tails, quantile=closed_form)
+
+
+def _log_mass(law: Law, start: Expr | None, end: Expr | None) -> Expr:
+    """As `Law.log_mass`, and right too on an interval so narrow that the tails at its ends round to one value."""
+    by_tails = law.log_mass(start, end)
+    if start is None or end is None or law.discrete or law.has_atom:
+        return by_tails
+    middle = law.density(0.5 * start + 0.5 * end)
+    is_level = (ir.abs(law.density(start) - middle) < LEVEL) & (ir.abs(law.density(end) - middle) < LEVEL)
+    is_sliver = is_level & (middle + ir.log(end - start) < math.log(LEVEL))
+    return choose(is_sliver, middle + ir.log(end - start), by_tails)
+
+
+def censored_logpdf(
+    law: Law, x: Expr, *, right: Expr | None = None, left: Expr | None = None, end: Expr | None = None
+) -> Expr:
+    """The log chance of what is known: at or above `x` if `right`, at or below if `left`, from `x` to a higher `end`.
+
+    An `end` of NaN is infinity.
+    """
+    known = law.density(x)
+    if end is not None:
+        end = choose(ir.is_nan(end), INF, end)
+        known = choose(end > x, law.log_mass(x, end), known)
+    if left is not None:
+        known = choose(ir.not_equal(left, 0.0), law.log_mass(None, x), known)
+    if right is not None:
+        known = choose(ir.not_equal(right, 0.0), law.log_mass(x, None), known)
+    return law.penalised(known)
