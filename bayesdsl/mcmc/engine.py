@@ -65,7 +65,7 @@ def _check_storage(target: Target, settings: Settings) -> None:
     if settings.chains * draws * (count + STAT_COLUMNS) > MAX_STORED_VALUES:
         raise ModelError(
             f"{settings.chains:,} chains of {draws:,} draws of {count:,} quantities would pass the limit of "
-            f"{MAX_STORED_VALUES:,} stored values. Ask for fewer --draws, with --thin to run as long, or fewer --chains."
+            f"{MAX_STORED_VALUES:,} stored values. Ask for fewer --chains or --draws (--thin runs longer)."
         )
 
 

@@ -126,7 +126,7 @@ def fit_metric(offsets: Floats, gradients: Floats, previous: Metric, cost: float
     order = np.argsort(-gains)
     directions, checked, gains = directions[:, order], checked[order], gains[order]
 
-    # A step's energy error grows as its fourth power times the misfit, and a trajectory must cross the widest direction.
+    # A step's energy error grows as its fourth power times the misfit, and a trajectory must cross the widest part.
     floor = max(diagonal.misfit(offsets[seen:], gradients[seen:]) - gains.sum(), 0.0)
     errors = np.append(np.cumsum(((checked**-2 - 1) ** 2)[::-1])[::-1], 0.0)
     widest = np.append(np.maximum.accumulate(np.maximum(checked, 1.0)[::-1])[::-1], 1.0)

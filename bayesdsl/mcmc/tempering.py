@@ -21,7 +21,7 @@ LEAST_ROUND_TRIPS = 100
 
 @dataclass(frozen=True)
 class Reference:
-    """A mixture of Student t's: weights (k,), means (k, size), lower Cholesky factors (k, size, size), freedoms (k,)."""
+    """A mixture of k Student t's. The factors (k, size, size) are lower Cholesky factors of their scale matrices."""
 
     weights: Floats
     means: Floats
@@ -47,7 +47,7 @@ class Reference:
 
 
 class Tempering:
-    """Each chain is a ladder of its own from the reference, which is the prior unless one is given, to the posterior."""
+    """Each chain has a ladder of its own to the posterior from the reference, or else from the prior."""
 
     name = "tempering"
 

@@ -33,7 +33,7 @@ from bayesdsl.mcmc.machine.primitives import (
     total,
     write_row,
 )
-from bayesdsl.mcmc.machine.random import acceptance, uniform
+from bayesdsl.mcmc.machine.random import acceptance, ratio, uniform
 from bayesdsl.mcmc.machine.records import (
     CANDIDATE,
     ENERGY,
@@ -114,7 +114,7 @@ def _tree(chain: Chain, kick: float) -> tuple[float, bool]:
             steps += 1
             if outcome >= BLOCKED:
                 break
-            leaf_weight = math.exp(min(start - floats(chain.live)[ENERGY], 600.0))
+            leaf_weight = ratio(start - floats(chain.live)[ENERGY])
             if outcome == TAKEN:
                 kept_energy += 2 * min(1.0, leaf_weight) / (1 + leaf_weight)
             new_weight += leaf_weight

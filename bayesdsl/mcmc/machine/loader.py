@@ -3,8 +3,9 @@
 import ctypes
 import functools
 import hashlib
-import importlib
 import os
+import subprocess
+import sys
 import threading
 import uuid
 from collections.abc import Callable
@@ -19,6 +20,7 @@ import platformdirs
 from bayesdsl.mcmc.context import Context
 
 ENTRY = "bayesdsl_kernel"
+BUILD = (sys.executable, "-P", "-m", "bayesdsl.mcmc.machine.build")
 HERE = Path(__file__).parent
 DIGEST_SIZE = hashlib.sha256().digest_size
 
@@ -37,7 +39,7 @@ def load(name: str, context: Context) -> Entry:
                 context.announce("compiling the sampler (first run only)")
                 code = _compile(name)
                 _write(name, code)
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             _loaded[name] = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address(ENTRY)), engine
@@ -48,7 +50,7 @@ def cache_folders() -> list[Path]:
     return [HERE / "__pycache__", platformdirs.user_cache_path("bayesdsl")]
 
 
-def _machine() -> Any:
+def host_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
@@ -57,16 +59,11 @@ def _machine() -> Any:
 
 
 def _compile(name: str) -> bytes:
-    compiled = importlib.import_module(f"{__package__}.{name}").entry()
-    module = llvm.parse_assembly(compiled.inspect_llvm())
-    module.get_function(compiled.native_name).name = ENTRY
-    for each in (*module.functions, *module.global_variables):
-        if not each.is_declaration and each.name != ENTRY:
-            each.linkage = "internal"
-    machine = _machine()
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
-    passes.getModulePassManager().run(module, passes)
-    return bytes(machine.emit_object(module))
+    """In a process of its own, where the user's Numba settings do not apply and ours do not disturb theirs."""
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
+    # Optimising once, at the end, takes under half of the time that Numba takes to optimise every function.
+    environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    return subprocess.run([*BUILD, name], env=environment, capture_output=True, check=True).stdout
 
 
 @functools.cache
@@ -96,5 +93,5 @@ def _write(name: str, code: bytes) -> None:
             place.parent.mkdir(parents=True, exist_ok=True)
             draft = place.with_suffix(f".{uuid.uuid4().hex}")
             draft.write_bytes(hashlib.sha256(code).digest() + code)
-            os.replace(draft, place)
+            draft.replace(place)
             return

@@ -63,8 +63,12 @@ def fill_normal(chain: Chain, address: int, length: int) -> None:
 
 
 @machine
+def ratio(log_ratio: float) -> float:
+    """A ratio of densities. This is the one place where NaN becomes a rejection."""
+    return math.exp(min(log_ratio, 600.0)) if log_ratio > -700 else 0.0
+
+
+@machine
 def acceptance(log_ratio: float) -> float:
-    """The Metropolis probability. This is the one place where NaN becomes a rejection."""
-    if log_ratio >= 0:
-        return 1.0
-    return math.exp(log_ratio) if log_ratio > -700 else 0.0
+    """The Metropolis probability."""
+    return 1.0 if log_ratio >= 0 else ratio(log_ratio)

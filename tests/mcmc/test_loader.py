@@ -1,0 +1,48 @@
+"""The cache of compiled kernels."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bayesdsl.mcmc import BlackBox, Progress, Settings
+from bayesdsl.mcmc.context import Context
+from bayesdsl.mcmc.machine import loader
+
+RUN = """
+import sys
+from bayesdsl.mcmc import BlackBox, Settings, sample
+done = sample(BlackBox(lambda x: -x[0] ** 2, [0.0]), Settings(seed=1, sampler="rwm", draws=10))
+print(done.sampler, "numba" in sys.modules)
+"""
+
+
+def load_afresh(monkeypatch: pytest.MonkeyPatch) -> bool:
+    """Whether loading a kernel as a new process would has to compile it."""
+    told: list[Progress] = []
+    monkeypatch.setattr(loader, "_loaded", {})
+    loader.load("walk", Context(BlackBox(lambda x: 0.0, [0.0]), Settings(seed=1), told.append))
+    return any(each.phase.startswith("compiling") for each in told)
+
+
+def test_sampling_never_imports_numba() -> None:
+    assert subprocess.check_output([sys.executable, "-c", RUN], text=True) == "rwm False\n"
+
+
+def test_a_kernel_is_compiled_again_only_if_no_sound_copy_could_be_kept(
+    monkeypatch: pytest.MonkeyPatch, tmp_path: Path
+) -> None:
+    load_afresh(monkeypatch)
+    code = loader._read("walk")
+    monkeypatch.setattr(loader, "_compile", lambda name: code)
+    (tmp_path / "file").touch()
+    unwritable, writable = tmp_path / "file" / "cache", tmp_path / "cache"
+
+    monkeypatch.setattr(loader, "cache_folders", lambda: [unwritable])
+    assert [load_afresh(monkeypatch), load_afresh(monkeypatch)] == [True, True]
+    monkeypatch.setattr(loader, "cache_folders", lambda: [unwritable, writable])
+    assert [load_afresh(monkeypatch), load_afresh(monkeypatch)] == [True, False]
+    (stored,) = writable.iterdir()
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert [load_afresh(monkeypatch), load_afresh(monkeypatch)] == [True, False]
