@@ -68,11 +68,11 @@ class Groups(Protocol):
     def exactly_normal(self) -> bool:
         """Whether each block's conditional density is certain to be normal."""
 
-    def prior(self, points: Floats) -> tuple[Floats, Floats]:
-        """Each block's prior mean (n, groups, effects) and precision (n, groups, effects, effects)."""
-
     def curvature(self, points: Floats) -> tuple[Floats, Floats]:
-        """Each block's gradient and negative Hessian, in the shapes of `prior`."""
+        """Each block's gradient (n, groups, effects) and negative Hessian (n, groups, effects, effects)."""
+
+    def densities(self, points: Floats) -> tuple[Floats, Floats]:
+        """The terms that touch no block (n,) and each block's own (n, groups). They add up to the log density."""
 
 
 class Target(Protocol):

@@ -1,0 +1,93 @@
+"""What the weights of proposals say about whether the proposal covers the posterior, its tails included.
+
+A region that the proposal seldom reaches is missing from most runs while every chain diagnostic passes. It gives itself
+away by heavy weights at its edge, so the test is that no one proposal weighs enough to move a tail probability.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.mcmc.target import Floats
+
+HEAVIEST_KEPT = 32
+SAMPLE_VALUES = 400_000
+MOST_SAMPLED = 12_000
+RAREST_TAIL = 1e-3
+# Both limits are relative to the weight of a typical draw from the posterior.
+HARMLESS_WEIGHT = 4.0
+STANDARD_ERRORS = 0.7
+
+
+@dataclass(frozen=True)
+class Strain:
+    """The worst proposal's weight as a multiple of what is allowed, and the coordinate in whose tail it lies."""
+
+    ratio: float
+    coordinate: int
+
+
+class Evidence:
+    """Running sums of the weights, a sample of the proposals, and the heaviest of all that came after it."""
+
+    def __init__(self, size: int) -> None:
+        self.count = 0
+        self._room = int(np.clip(SAMPLE_VALUES // max(size, 1), 2000, MOST_SAMPLED))
+        self._unit = -np.inf
+        self._sum = self._sum_of_squares = 0.0
+        self._sample = self._heaviest = np.empty((0, size))
+        self._sample_logs = self._heaviest_logs = np.empty(0)
+
+    def add(self, points: Floats, log_weights: Floats) -> None:
+        self.count += len(points)
+        unit = max(self._unit, float(log_weights.max()))
+        if unit == -np.inf:
+            return
+        weights, shrink = np.exp(np.fmax(log_weights - unit, -100)), np.exp(self._unit - unit)
+        self._sum = self._sum * shrink + float(weights.sum())
+        self._sum_of_squares = self._sum_of_squares * shrink**2 + float(weights @ weights)
+        self._unit = unit
+        room = self._room - len(self._sample)
+        if room > 0:
+            self._sample = np.concatenate([self._sample, points[:room]])
+            self._sample_logs = np.concatenate([self._sample_logs, log_weights[:room]])
+        heavy = np.flatnonzero(weights > HARMLESS_WEIGHT / 2 * self._sum / self.count)
+        logs = np.concatenate([self._heaviest_logs, log_weights[heavy]])
+        order = np.argsort(-logs, kind="stable")[:HEAVIEST_KEPT]
+        self._heaviest, self._heaviest_logs = np.concatenate([self._heaviest, points[heavy]])[order], logs[order]
+
+    @property
+    def efficiency(self) -> float:
+        """Kish's effective sample size for each proposal."""
+        return self._sum**2 / self._sum_of_squares / self.count if self._sum else 0.0
+
+    @property
+    def heaviest(self) -> Floats:
+        return self._heaviest
+
+    def weighted_sample(self) -> tuple[Floats, Floats, Floats]:
+        """Points, their shares of the mass and their log weights, with the heaviest proposals each at its own share."""
+        light = self._sample_logs < self._heaviest_logs.min(initial=np.inf)
+        logs = np.concatenate([self._sample_logs[light], self._heaviest_logs])
+        masses = np.exp(np.fmax(logs - self._unit, -100))
+        masses[: light.sum()] *= self.count / max(len(self._sample), 1)
+        return np.concatenate([self._sample[light], self._heaviest]), masses / masses.sum(), logs
+
+    def strain(self) -> Strain:
+        if not self._sum:
+            return Strain(np.inf, 0)
+        weights = np.exp(self._heaviest_logs - self._unit) * self._sum / self._sum_of_squares
+        size = self._sample.shape[1]
+        if not size or weights.max(initial=0.0) < HARMLESS_WEIGHT:
+            return Strain(float(weights.max(initial=0.0)) / HARMLESS_WEIGHT, 0)
+        points, masses, _ = self.weighted_sample()
+        suspects = np.flatnonzero(weights >= HARMLESS_WEIGHT)[:12]
+        tails = np.array(
+            [np.minimum(masses @ (points < each), masses @ (points > each)) for each in self._heaviest[suspects]]
+        )
+        # Among many coordinates, any point lies in some tail by chance.
+        chance = max(1.0, size / 4)
+        rarity = np.maximum(tails.min(axis=1), RAREST_TAIL) * chance
+        allowed = STANDARD_ERRORS * np.sqrt(np.minimum(rarity, 0.02) * self.efficiency * self.count)
+        ratios = weights[suspects] / np.maximum(allowed, HARMLESS_WEIGHT * chance**0.25)
+        return Strain(float(ratios.max()), int(tails[ratios.argmax()].argmin()))

@@ -1,0 +1,142 @@
+"""Ways to bring a mixture nearer to the posterior, given weighted draws."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl.mcmc.mixture import Mixture, log_student
+from bayesdsl.mcmc.modes import Mode, shares
+from bayesdsl.mcmc.target import Floats
+
+SHARE_FOR_MINOR_MODES = 0.15
+EM_STEPS = 6
+FREEDOMS = (1.0, 2.0, 4.0, 8.0, 20.0, 60.0)
+DRAWS_FOR_A_COMPONENT = 12
+SPLIT_DISTANCE = 0.7
+
+
+def around_modes(modes: list[Mode]) -> Mixture:
+    frames = np.array([np.diag(mode.frame) if mode.frame.ndim == 1 else mode.frame for mode in modes])
+    return Mixture(_generous(shares(modes)), np.array([mode.centre for mode in modes]), frames, light(frames.shape[1]))
+
+
+def light(size: int) -> float:
+    """Degrees of freedom so many that they cost a normal posterior almost nothing."""
+    return 20.0 + 6 * size
+
+
+def regressed(mixture: Mixture, pairs: Floats, log_density: Floats) -> Mixture:
+    """One component shifted and stretched by regressing the log density on its mirrored draws.
+
+    With many unknowns, weights are too uneven to learn from until the fit is nearly right; their logarithms are not.
+    """
+    half, size = len(pairs) // 2, mixture.size
+    whitened = mixture.whiten(pairs[:half].T)[0].T
+    ahead, behind = log_density[:half], log_density[half:]
+    squares = whitened**2
+    radii = squares.sum(axis=1)
+    usable = np.isfinite(ahead + behind) & (radii < size + 4 * np.sqrt(2 * size))
+    if usable.sum() < 3 * size:
+        return mixture
+    odd, even = ((ahead - behind) / 2)[usable], ((ahead + behind + radii) / 2)[usable]
+    slope = _least_squares(whitened[usable], odd)
+    squares = squares[usable] - squares[usable].mean(axis=0)
+    precision = np.clip(1 - 2 * _least_squares(squares, even - even.mean()), 0.4, 4)
+    frame = mixture.frames[0]
+    return replace(mixture, centres=mixture.centres + frame @ (slope / precision), frames=frame[None] / precision**0.5)
+
+
+def refitted(mixture: Mixture, points: Floats, weights: Floats, components: int) -> Mixture:
+    """Expectation-maximisation on weighted draws, after splitting components until there are `components`."""
+    useful = weights > 1e-3 * weights.mean()
+    columns, weights = np.ascontiguousarray(points[useful].T), weights[useful] / weights[useful].sum()
+    if components > len(mixture.shares):
+        mixture = _split(mixture, columns, weights, components - len(mixture.shares))
+    for _ in range(EM_STEPS if len(mixture.shares) > 1 else 2):
+        mixture = _em_step(mixture, columns, weights)
+    return replace(mixture, shares=_generous(mixture.shares))
+
+
+def with_best_tails(mixture: Mixture, points: Floats, weights: Floats, log_density: Floats) -> Mixture:
+    """The degrees of freedom under which the weights would vary least."""
+    useful = weights > 1e-3 * weights.mean()
+    whitened = mixture.whiten(points[useful].T)
+    distances = np.einsum("kin,kin->kn", whitened, whitened)
+    base = np.log(weights[useful]) + log_density[useful]
+    near = sorted({*FREEDOMS, light(mixture.size)}, key=lambda each: abs(np.log(each / mixture.freedom)))[:4]
+    candidates = [replace(mixture, freedom=freedom) for freedom in near]
+    terms = np.array([base - each.log_density_at(distances) for each in candidates])
+    return candidates[int(np.exp(terms - terms.max()).sum(axis=1).argmin())]
+
+
+def _generous(exact: Floats) -> Floats:
+    """Minor components get more than their share, so that they are met often enough to be weighed."""
+    lifted = np.maximum(exact, 1e-12) ** 0.2
+    generous: Floats = (1 - SHARE_FOR_MINOR_MODES) * exact / exact.sum() + SHARE_FOR_MINOR_MODES * lifted / lifted.sum()
+    return generous
+
+
+def _least_squares(design: Floats, response: Floats) -> Floats:
+    """Coefficients, shrunk to zero as far as they look like noise, with wild responses clipped."""
+    limit = 4 * np.quantile(np.abs(response), 0.8)
+    response = np.clip(response, -limit, limit)
+    fit = np.linalg.solve(design.T @ design, design.T @ response)
+    explained = float(((design @ fit) ** 2).sum())
+    noise = (float(response @ response) - explained) * len(fit) / (len(design) - len(fit))
+    shrunk: Floats = fit.mean() + (fit - fit.mean()) * max(0.0, 1 - noise / max(explained, 1e-300))
+    return shrunk
+
+
+def _memberships(mixture: Mixture, columns: Floats) -> tuple[Floats, Floats, Floats]:
+    whitened = mixture.whiten(columns)
+    distances = np.einsum("kin,kin->kn", whitened, whitened)
+    terms = log_student(distances, mixture.size, mixture.freedom, 1.0) + mixture.log_scales[:, None]
+    belonging = np.exp(np.fmax(terms - terms.max(axis=0), -60))
+    return whitened, distances, belonging / belonging.sum(axis=0)
+
+
+def _em_step(mixture: Mixture, columns: Floats, weights: Floats) -> Mixture:
+    size, eye = mixture.size, np.eye(mixture.size)
+    whitened, distances, belonging = _memberships(mixture, columns)
+    mass = np.where(belonging > 1e-9, belonging, 0.0) * weights
+    totals = mass.sum(axis=1) + 1e-100
+    # Mirrored draws tell of spread only once between them.
+    effective = np.maximum(totals**2 / (np.einsum("kn,kn->k", mass, mass) + 1e-199) / 2, 1e-9)
+    pull = mass * ((mixture.freedom + size) / (mixture.freedom + distances))
+    pull /= pull.sum(axis=1, keepdims=True) + 1e-100
+    pulled = whitened * pull[:, None, :]
+    shift = pulled.sum(axis=2)
+    change = pulled @ whitened.transpose(0, 2, 1) - shift[:, :, None] * shift[:, None, :] - eye
+    # Few draws in many dimensions would only add noise to what the curvature at the mode has told.
+    trust = effective / (effective + size + 2)
+    across = change * (1 - eye)
+    noise = size * (size - 1) / effective * (size > 6)
+    kept = np.clip(1 - noise / (np.einsum("kij,kij->k", across, across) + 1e-100), 0, 1)
+    scale = eye + trust[:, None, None] * (change - (1 - kept[:, None, None]) * across)
+    centres = mixture.centres + (mixture.frames @ (shift * (effective / (effective + 1))[:, None])[:, :, None])[:, :, 0]
+    return Mixture(totals / totals.sum(), centres, mixture.frames @ np.linalg.cholesky(scale), mixture.freedom)
+
+
+def _split(mixture: Mixture, columns: Floats, weights: Floats, extra: int) -> Mixture:
+    """Halve the components whose draws are least normal, along the direction in which they are most skewed."""
+    whitened, distances, belonging = _memberships(mixture, columns)
+    mass = belonging * weights
+    totals = mass.sum(axis=1) + 1e-100
+    skew = np.einsum("kin,kn->ki", whitened, mass * (np.minimum(distances, 50.0 + mixture.size) - mixture.size))
+    skew /= totals[:, None]
+    lengths = np.sqrt((skew**2).sum(axis=1)) + 1e-100
+    effective = totals**2 / (np.einsum("kn,kn->k", mass, mass) + 1e-199)
+    order = np.argsort(-np.sqrt(totals) * (lengths + 0.5), kind="stable")
+    chosen = order[effective[order] > 2 * DRAWS_FOR_A_COMPONENT * mixture.size][:extra]
+    directions = (skew / lengths[:, None])[chosen, :, None]
+    moves = mixture.frames[chosen] @ directions
+    halves, centres, frames = mixture.shares.copy(), mixture.centres.copy(), mixture.frames.copy()
+    halves[chosen] /= 2
+    centres[chosen] -= SPLIT_DISTANCE * moves[:, :, 0]
+    frames[chosen] -= (1 - np.sqrt(1 - SPLIT_DISTANCE**2)) * moves * directions.transpose(0, 2, 1)
+    return Mixture(
+        np.concatenate([halves, halves[chosen]]),
+        np.concatenate([centres, centres[chosen] + 2 * SPLIT_DISTANCE * moves[:, :, 0]]),
+        np.concatenate([frames, frames[chosen]]),
+        mixture.freedom,
+    )

@@ -1,0 +1,122 @@
+"""Evidence that a posterior has no finite mass, and the unknowns at fault."""
+
+import numpy as np
+
+from bayesdsl.errors import ModelError, listing
+from bayesdsl.mcmc.climb import climb
+from bayesdsl.mcmc.curvature import frame_cost
+from bayesdsl.mcmc.search import Landscape
+from bayesdsl.mcmc.target import Flags, Floats, Integers
+
+WORK_OF_WALKING = 5e10
+MOST_WALKED = 12
+STRIDE = 3.0
+STRIDES = 70
+NEGLIGIBLE_FALL = 50
+LEVEL = 0.03
+# A ridge that is this narrow for its distance from zero can be followed no further in floating point.
+RESOLUTION = 1e-10
+RAYS = np.array([20.0, 200.0, 1e4, 1e7])
+
+
+def has_far_plateau(landscape: Landscape) -> bool:
+    """A quick look along each coordinate for a density that has stopped falling."""
+    surface, mode = landscape.surface, landscape.modes[0]
+    if mode.frame.ndim == 1 or surface.size > 4 * MOST_WALKED:
+        return False
+    axes = np.diag(np.sqrt((mode.frame**2).sum(axis=1)))
+    rays = RAYS[:, None, None] * np.concatenate([axes, -axes])
+    mass = surface.density(mode.point + rays.reshape(-1, surface.size)).reshape(len(RAYS), -1) + np.log(RAYS)[:, None]
+    return bool(((mass[1:] > mass[:-1] - LEVEL) & (mass[1:] > mode.height - NEGLIGIBLE_FALL)).any())
+
+
+def refuse_if_improper(landscape: Landscape, start: Floats, rng: np.random.Generator) -> None:
+    """Raise ModelError if the mass does not fall away in some direction, or gathers without limit at a point."""
+    surface = landscape.surface
+    names = [surface.target.coordinate_names[each] for each in surface.coordinates]
+    if spiked := [names[each] for each in np.flatnonzero(_spikes(landscape))]:
+        raise ModelError(
+            f"the posterior is improper: its density grows without limit at one value of {listing(dict.fromkeys(spiked))}, "
+            "too fast to have a finite total. Look for a division by it, or its logarithm, in a `target +=`."
+        )
+    if endless := [names[each] for each in _endless(landscape, start, rng)]:
+        raise ModelError(
+            f"the posterior is improper, or too wide to compute: it does not fall away as {listing(dict.fromkeys(endless))} "
+            "moves towards an end of its range, so neither the data nor the priors hold it. Give it a proper prior that "
+            "rules out absurd values (such as `normal(0, 10)` in place of `flat()`), or remove an unknown that only "
+            "repeats another."
+        )
+
+
+def _spikes(landscape: Landscape) -> Flags:
+    """Along which coordinates the density rises towards the top like a power that cannot be integrated."""
+    surface, mode = landscape.surface, max(landscape.modes, key=lambda mode: mode.height)
+    if mode.regular or mode.frame.ndim == 1:
+        return np.zeros(surface.size, bool)
+    widths = np.maximum(np.abs(mode.frame).max(axis=1), 1e-15 * np.abs(mode.point))
+    distances = 10.0 ** np.arange(3, 8)
+    places = mode.point + distances[:, None, None] * np.concatenate([np.diag(widths), -np.diag(widths)])
+    heights = surface.density(places.reshape(-1, surface.size)).reshape(len(distances), 2, -1)
+    powers = -np.diff(heights, axis=0) / np.log(10)
+    spikes: Flags = ((powers.min(axis=0) > 0.99) & (np.ptp(powers, axis=0) < 0.02)).any(axis=0) & (widths < 1e-9)
+    return spikes
+
+
+def _endless(landscape: Landscape, start: Floats, rng: np.random.Generator) -> Integers:
+    """Push each suspect coordinate ever further both ways while the others follow, and weigh each stride by Laplace."""
+    surface, size = landscape.surface, landscape.surface.size
+    if landscape.axes.ndim == 1:
+        return np.arange(0)
+    affordable = int(np.clip(WORK_OF_WALKING / (300 * frame_cost(surface)), 1, MOST_WALKED))
+    pinned = np.tile(_suspects(landscape)[:affordable], 2)
+    walkers = np.arange(len(pinned))
+    units = np.diag(landscape.axes)
+    strides = np.repeat([0.1, -0.1], len(pinned) // 2) * units[pinned]
+    frames = np.tile(landscape.axes, (len(pinned), 1, 1))
+    frames[walkers, pinned, pinned] = 0
+    points = np.tile(start, (len(pinned), 1))
+    moves = np.zeros_like(points)
+    last, highest = np.full((2, len(pinned)), -np.inf)
+    level_for, endless = np.zeros(len(pinned), np.int64), np.zeros(len(pinned), bool)
+    limit = surface.spent + WORK_OF_WALKING
+    for stride in range(STRIDES):
+        if not len(walkers) or surface.spent > limit or surface.context.must_end_warmup:
+            break
+        rows, own = np.arange(len(walkers)), pinned[walkers]
+        guesses = points[walkers] + np.array([STRIDE, 1, 0])[:, None, None] * moves[walkers]
+        guesses[:, rows, own] = start[own] + strides[walkers] * STRIDE**stride
+        best = surface.density(guesses.reshape(-1, size)).reshape(3, -1).argmax(axis=0)
+        found = climb(surface, guesses[best, rows], frames[walkers], limit - surface.spent, rng)
+        moves[walkers] = (found.points - points[walkers]) * (stride > 0)
+        points[walkers], frames[walkers] = found.points, np.clip(found.frames, -1e100, 1e100)
+        full = found.frames.copy()
+        full[rows, own, own] = 1
+        mass = found.heights + np.linalg.slogdet(full)[1] + stride * np.log(STRIDE)
+        overflowed = ~np.isfinite(mass)
+        # Another flat direction makes the volume meaningless, so a level height counts too.
+        level = (mass > last[walkers] - LEVEL) & ~overflowed
+        level_for[walkers] = np.where(overflowed, level_for[walkers], np.where(level, level_for[walkers] + 1, 0))
+        last[walkers], highest[walkers] = mass, np.fmax(highest[walkers], mass)
+        blurred = _blurred(full, found.points, own)
+        at_limit = blurred | (stride == STRIDES - 1) | (overflowed & (np.abs(found.points).max(axis=1) > 150))
+        fallen = mass < highest[walkers] - NEGLIGIBLE_FALL
+        endless[walkers] = at_limit & (level_for[walkers] >= 3) & (overflowed | ~fallen)
+        if surface.target.may_jump:
+            endless[walkers] &= ~overflowed
+        walkers = walkers[~at_limit & ~overflowed & ~fallen]
+    return np.unique(pinned[endless])
+
+
+def _blurred(frames: Floats, points: Floats, pinned: Integers) -> Flags:
+    """Whether any free coordinate is held more tightly than floating point can tell."""
+    spreads = np.sqrt((frames**2).sum(axis=2))
+    spreads[np.arange(len(points)), pinned] = np.inf
+    blurred: Flags = (spreads < RESOLUTION * np.abs(points)).any(axis=1)
+    return blurred
+
+
+def _suspects(landscape: Landscape) -> Integers:
+    """Coordinates, those first that are widest in the mode's frame or on which the climbs agree least."""
+    mode, units = landscape.modes[0], np.diag(landscape.axes)
+    widths = np.abs(mode.frame).max(axis=1) + np.ptp(landscape.ends[:4], axis=0)
+    return np.argsort(-widths / units, kind="stable")

@@ -1,0 +1,89 @@
+"""The proposal of the independence sampler: Student t components, each with a wider and heavier defensive part."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesdsl.mcmc.target import Floats
+
+DEFENSIVE_SHARE = 0.08
+DEFENSIVE_WIDTH = 1.5
+DEFENSIVE_FREEDOM = 2.0
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Shares (k,), centres (k, size) and square roots of the scale matrices (k, size, size)."""
+
+    shares: Floats
+    centres: Floats
+    frames: Floats
+    freedom: float
+
+    @property
+    def size(self) -> int:
+        return int(self.centres.shape[1])
+
+    @cached_property
+    def log_scales(self) -> Floats:
+        """The logarithm of each component's share over its volume."""
+        scales: Floats = np.log(self.shares) - np.linalg.slogdet(self.frames)[1]
+        return scales
+
+    @cached_property
+    def whiteners(self) -> Floats:
+        # Rows are brought to one size first, since coordinates may differ by twenty orders of magnitude.
+        units = np.abs(self.frames).max(axis=2, keepdims=True, initial=0.0)
+        inverse: Floats = np.linalg.inv(self.frames / units) / units.transpose(0, 2, 1)
+        return inverse
+
+    def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """`count` draws followed by their mirror images in their components' centres, and the log density of all."""
+        noise = rng.standard_normal((count, self.size))
+        stretch = np.sqrt(self.freedom / rng.chisquare(self.freedom, count))
+        wide = np.flatnonzero(rng.random(count) < DEFENSIVE_SHARE)
+        heavy = min(self.freedom, DEFENSIVE_FREEDOM)
+        stretch[wide] = DEFENSIVE_WIDTH * np.sqrt(heavy / rng.chisquare(heavy, len(wide)))
+        noise *= stretch[:, None]
+        if len(self.shares) == 1:
+            steps, centres = noise @ self.frames[0].T, self.centres
+            log_density = np.tile(self.log_density_at(np.einsum("ni,ni->n", noise, noise)[None]), 2)
+            return np.concatenate([centres + steps, centres - steps]), log_density
+        counts = rng.multinomial(count, self.shares)
+        parts = np.split(noise, np.cumsum(counts)[:-1])
+        order = rng.permutation(count)
+        steps = np.concatenate([part @ frame.T for part, frame in zip(parts, self.frames, strict=True)]).take(order, 0)
+        centres = np.repeat(self.centres, counts, axis=0).take(order, 0)
+        points = np.concatenate([centres + steps, centres - steps])
+        return points, self.log_density(points)
+
+    def log_density(self, points: Floats) -> Floats:
+        columns = np.ascontiguousarray(points.T)
+        step = max(256, 100_000 // max(self.centres.size, 1))
+        whitened = (self.whiten(columns[:, start : start + step]) for start in range(0, len(points), step))
+        return np.concatenate([self.log_density_at(np.einsum("kin,kin->kn", each, each)) for each in whitened])
+
+    def whiten(self, columns: Floats) -> Floats:
+        """Points (size, n) in each component's own units (k, size, n)."""
+        return self.whiteners @ (columns - self.centres[:, :, None])
+
+    def log_density_at(self, distances: Floats) -> Floats:
+        """The log density, from squared distances (k, n) to the components."""
+        heavy = min(self.freedom, DEFENSIVE_FREEDOM)
+        core = log_student(distances, self.size, self.freedom, 1.0)
+        core += self.log_scales[:, None] + math.log1p(-DEFENSIVE_SHARE)
+        wide = log_student(distances, self.size, heavy, DEFENSIVE_WIDTH)
+        wide += self.log_scales[:, None] + math.log(DEFENSIVE_SHARE)
+        top = np.maximum(core, wide).max(axis=0)
+        # The floor keeps exp away from subnormal numbers, which are slow.
+        total: Floats = top + np.log((np.exp(np.fmax(core - top, -60)) + np.exp(np.fmax(wide - top, -60))).sum(axis=0))
+        return total
+
+
+def log_student(distances: Floats, size: int, freedom: float, width: float) -> Floats:
+    """The log density of a spherical Student t at these squared distances from its centre."""
+    spread = freedom * width**2
+    constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - size / 2 * math.log(math.pi * spread)
+    return constant - (freedom + size) / 2 * np.log(1 + distances / spread)

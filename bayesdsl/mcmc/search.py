@@ -1,0 +1,109 @@
+"""The search for a posterior's modes, from many dispersed starts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.mcmc.climb import climb
+from bayesdsl.mcmc.curvature import frame_cost, slope_cost
+from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, shares
+from bayesdsl.mcmc.surface import Surface
+from bayesdsl.mcmc.target import Floats
+
+WORK_OF_A_SEARCH = 2e10
+WORK_OF_A_STEP = 1e6
+MOST_STARTS = 48
+LEAST_STARTS = 4
+MOST_DENSE = 400
+MOST_WAVES = 6
+SHARE_THAT_MATTERS = 1e-4
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """The modes of a surface, heaviest first, and where all the climbs ended, highest first."""
+
+    surface: Surface
+    modes: list[Mode]
+    ends: Floats
+    axes: Floats
+
+    @property
+    def separate_modes(self) -> list[Mode]:
+        """The heaviest mode and those others that matter and that a local sampler would miss."""
+        main, *others = self.modes
+        ridge = not main.regular and not self.surface.target.may_jump
+        return [main] + [
+            mode
+            for mode, share in zip(others, shares(self.modes)[1:], strict=True)
+            if share > SHARE_THAT_MATTERS
+            and (mode.isolated or mode.height > main.height)
+            and (mode.regular or not ridge)
+        ]
+
+    def explored_from(self, starts: Floats, rng: np.random.Generator) -> "Landscape":
+        """With any further modes that climbs from these points of the surface reach."""
+        climbers = climb(self.surface, starts, self.modes[0].frame[None], WORK_OF_A_SEARCH / 4, rng)
+        modes = distinct_modes(self.surface, climbers, self.modes, self.axes)
+        return Landscape(self.surface, modes, self.ends, self.axes)
+
+    def scatter(self, count: int, rng: np.random.Generator, mode: Mode) -> Floats:
+        """Written points around a mode, drawn in towards it where its normal approximation overshoots."""
+        steps = rng.standard_normal((count, self.surface.size))
+        steps = steps * mode.frame if mode.frame.ndim == 1 else steps @ mode.frame.T
+        floor = mode.height - 2 * self.surface.size - 10
+        for _ in range(12):
+            low = ~(self.surface.density(mode.point + steps) > floor)
+            if not low.any():
+                break
+            steps[low] *= -0.4
+        else:
+            steps[low] = 0
+        return self.written(mode.point + steps, rng)
+
+    def written(self, points: Floats, rng: np.random.Generator) -> Floats:
+        return self.surface.score(np.concatenate([points, points]), rng).points[: len(points)]
+
+
+def start_count(surface: Surface) -> int:
+    """Many starts where they cost little more than one, and few where each is dear."""
+    step = frame_cost(surface) if _is_dense(surface) else 20 * slope_cost(surface)
+    affordable = max(WORK_OF_A_STEP / step, min(12, WORK_OF_A_SEARCH / 100 / step))
+    return int(np.clip(affordable, LEAST_STARTS, MOST_STARTS))
+
+
+def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -> Landscape | None:
+    """Climb from the starts, and from more for as long as new modes turn up. None if no start is possible here."""
+    starts = surface.from_written(written_starts)
+    # A typical magnitude is a safe first unit: too small a one is soon corrected, and too large a one overflows.
+    units = np.sort(np.abs(np.nan_to_num(starts)), axis=0)[len(starts) // 4]
+    units = np.where(units > 0, np.minimum(units, 1.0), 1.0)
+    axes = np.diag(units) if _is_dense(surface) else units
+    budget = max(WORK_OF_A_SEARCH, 600 * slope_cost(surface) if surface.has_gradient else 0)
+    climbers = climb(surface, starts, axes[None], budget, rng)
+    order = np.argsort(-climbers.heights, kind="stable")[: np.count_nonzero(climbers.heights > -np.inf)]
+    if not len(order):
+        return None
+    landscape = Landscape(surface, distinct_modes(surface, climbers, [], axes), climbers.points[order], axes)
+    known = 1
+    for _ in range(MOST_WAVES):
+        if not known < len(landscape.modes) < MOST_MODES or surface.spent > budget:
+            break
+        known = len(landscape.modes)
+        landscape = landscape.explored_from(_between_and_beyond(landscape, rng), rng)
+    return landscape
+
+
+def _is_dense(surface: Surface) -> bool:
+    return surface.size <= MOST_DENSE and frame_cost(surface) < max(WORK_OF_A_SEARCH / 10, 40 * slope_cost(surface))
+
+
+def _between_and_beyond(landscape: Landscape, rng: np.random.Generator) -> Floats:
+    """Where there are two modes there may be more, at like distances."""
+    surface = landscape.surface
+    count = int(np.clip(WORK_OF_A_SEARCH / 200 / frame_cost(surface), LEAST_STARTS, 4 * MOST_STARTS))
+    tops = np.array([mode.point for mode in landscape.modes])
+    first, second = tops[rng.integers(len(tops), size=(2, count))]
+    spread = np.ptp(tops, axis=0) * 10 ** rng.uniform(-1, 0.7, (count, 1))
+    starts: Floats = np.where(rng.random(first.shape) < 0.7, first, second) + spread * rng.standard_normal(first.shape)
+    return starts

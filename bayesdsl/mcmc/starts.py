@@ -1,0 +1,90 @@
+"""Dispersed points of positive density, for searches and chains to start from."""
+
+import numpy as np
+
+from bayesdsl.mcmc.blackbox import BlackBox
+from bayesdsl.mcmc.surface import Surface
+from bayesdsl.mcmc.target import Floats, Target
+
+WORK_OF_LOOKING = 2e10
+MOST_CANDIDATES = 3_000_000
+VALUES_IN_A_BATCH = 400_000
+
+
+def find_starts(surface: Surface, count: int, rng: np.random.Generator) -> Floats:
+    """Up to `count` written points from the prior and from many scales; the target's own error if none is possible."""
+    target = surface.target
+    size = len(target.coordinate_names)
+    batch, tried, limit = 3 * count, 0, surface.spent + WORK_OF_LOOKING
+    found: list[Floats] = []
+    candidates = _candidates(target, batch, rng, wild=False)
+    # The given values join the search without confining it, since they may lie in a minor mode.
+    given = _given(surface, candidates[: max(2, count // 4)])
+    plain = given[0] if len(given) else np.where(target.discrete | isinstance(target, BlackBox), candidates[0], 0.0)
+    while True:
+        heights = surface.density(candidates)
+        found.append(_varied(candidates, heights, count))
+        tried += batch
+        enough = sum(map(len, found)) >= (count // 2 if tried < 2000 else 1)
+        if enough or tried > MOST_CANDIDATES or surface.spent > limit or surface.context.must_end_warmup:
+            break
+        batch = max(1, int(min(8 * batch, VALUES_IN_A_BATCH / size, WORK_OF_LOOKING / 10 / surface.cost)))
+        candidates = _candidates(target, batch, rng, wild=True)
+        if len(given) and not any(map(len, found)):
+            given = np.concatenate([given, _given(surface, candidates[:200])])
+            tried += MOST_CANDIDATES // 8
+    if len(given):
+        possible = given[surface.density(given) > -np.inf]
+        if not len(possible) and not np.ptp(given, axis=0).any():
+            raise target.explain(plain)
+        found.insert(0, possible[: max(1, count // 4)])
+    starts = np.concatenate(found)[:count]
+    if not len(starts):
+        raise target.explain(plain)
+    return starts
+
+
+def at_given_values(surface: Surface, starts: Floats) -> Floats:
+    """The written `starts` with the user's initial values put in, or the target's own error if that is impossible."""
+    if not surface.context.settings.init:
+        return starts
+    placed = _given(surface, starts)
+    possible = surface.density(placed) > -np.inf
+    if not possible.any():
+        raise surface.target.explain(placed[0])
+    return np.where(possible[:, None], placed, placed[possible.argmax()])
+
+
+def _given(surface: Surface, points: Floats) -> Floats:
+    values = surface.context.settings.init
+    return np.array([surface.target.place(values, point) for point in points]) if values else points[:0]
+
+
+def _candidates(target: Target, count: int, rng: np.random.Generator, *, wild: bool) -> Floats:
+    """Prior draws in the even rows, as far as there is a prior, and points at many scales in the others."""
+    size = len(target.coordinate_names)
+    decades = rng.uniform(-10, 10, (count, 1)) if wild else rng.uniform(-0.3, 2, (count, 1))
+    points = rng.uniform(-1, 1, (count, size))
+    points[1::4] *= 2
+    if wild:
+        decades[::3] = rng.uniform(-1, 3, decades[::3].shape)
+        # Many bounds of one kind are met all at once only by values that are alike.
+        points[3::8] = points[3::8, :1] * (1 + 0.01 * points[3::8])
+        points[7::16] *= 10 ** rng.uniform(-6, 0, points[7::16].shape)
+    scaled = np.arange(count) % 4 != 1
+    points[scaled] *= 10 ** decades[scaled]
+    if isinstance(target, BlackBox):
+        points[::2] *= np.where(target.init == 0, 1.0, np.abs(target.init)) / 10
+        points[0] = 0
+        return target.init + points
+    prior = target.prior_draws(count, rng)
+    from_prior = (np.arange(count) % 2 == 0)[:, None] | target.discrete
+    points = np.where(from_prior & np.isfinite(prior), prior, points)
+    return np.where(target.discrete, np.round(points), points) if target.discrete.any() else points
+
+
+def _varied(candidates: Floats, heights: Floats, count: int) -> Floats:
+    """The best few, then others as they come: a low point may be the only one in a high mode's basin."""
+    order = np.argsort(-heights, kind="stable")[: np.count_nonzero(heights > -np.inf)]
+    best = max(1, count // 4)
+    return candidates[np.concatenate([order[:best], np.sort(order[best:])])[:count]]

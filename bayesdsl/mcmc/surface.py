@@ -1,0 +1,112 @@
+"""A target in the coordinates in which it is searched and proposed from, with a count of the work spent on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.mcmc.context import Context
+from bayesdsl.mcmc.target import Centring, Floats, Integers, Target
+
+# Work is in the units of `Target.cost`. One call stays well under a second, so that Ctrl-C is answered.
+WORK_OF_A_CALL = 3e8
+WORK_WORTH_A_THREAD = 1e7
+OVERHEAD_OF_A_CALL = 2e5
+GRADIENT_IN_DENSITIES = 3
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Points of the target as written, their log density, and an unbiased estimate of the surface's, in logs."""
+
+    points: Floats
+    log_density: Floats
+    log_estimate: Floats
+
+
+class Surface:
+    """The target as written. Subclasses change the coordinates, or integrate some of them out."""
+
+    def __init__(self, context: Context, target: Target) -> None:
+        self.context = context
+        self.target = target
+        self.coordinates: Integers = np.arange(len(target.coordinate_names))
+        self.has_gradient = target.has_gradient
+        self.cost = max(target.cost, 4.0 * len(self.coordinates))
+        self.spent = 0.0
+
+    @property
+    def size(self) -> int:
+        return len(self.coordinates)
+
+    @property
+    def score_cost(self) -> float:
+        return self.cost
+
+    def density(self, points: Floats) -> Floats:
+        """Log densities, with minus infinity for every impossible point."""
+        return possible(self.in_pieces(lambda piece: (self._density(piece),), points, self.cost)[0])
+
+    def gradient(self, points: Floats) -> Floats:
+        return self.in_pieces(self._gradient, points, GRADIENT_IN_DENSITIES * self.cost)[1]
+
+    def score(self, points: Floats, rng: np.random.Generator) -> Scored:
+        """Complete and weigh an even number of proposals, whose second half mirrors the first."""
+        log_density = self.density(points)
+        return Scored(points, log_density, log_density)
+
+    def from_written(self, points: Floats) -> Floats:
+        return points
+
+    def settle(self, point: Floats, frame: Floats) -> None:
+        """Prepare for many points around this one, spread as the columns of `frame`."""
+
+    def in_pieces(
+        self, function: Callable[[Floats], tuple[Floats, ...]], points: Floats, cost: float
+    ) -> tuple[Floats, ...]:
+        """`function` of the points, a piece at a time and on spare cores if that is worth it."""
+        work = len(points) * cost
+        self.spent += work + OVERHEAD_OF_A_CALL
+        # A user's Python function, which never has a gradient, may not be safe on threads.
+        threads = self.context.settings.threads if self.target.has_gradient and work > WORK_WORTH_A_THREAD else 1
+        count = min(len(points), threads * (1 + int(work / threads / WORK_OF_A_CALL)))
+        if count <= 1:
+            return function(np.ascontiguousarray(points))
+        pieces = np.array_split(np.ascontiguousarray(points), count)
+        quiet = np.errstate(all="ignore")(function)
+        done = self.context.map(quiet, pieces) if threads > 1 else [function(piece) for piece in pieces]
+        return tuple(np.concatenate(parts) for parts in zip(*done, strict=True))
+
+    def _density(self, points: Floats) -> Floats:
+        return self.target.batch_density(points)
+
+    def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        return self.target.batch_gradient(points)
+
+
+class NonCentred(Surface):
+    """A hierarchy with its effects in units of their own spread, where it has a mode even if as written it has none."""
+
+    def __init__(self, context: Context, target: Target, centring: Centring) -> None:
+        super().__init__(context, target)
+        self._centring = centring
+        self._weights = np.zeros(2 * len(centring.coordinates))
+
+    def score(self, points: Floats, rng: np.random.Generator) -> Scored:
+        written = self._centring.to_written(np.ascontiguousarray(points), self._weights)
+        log_estimate = self.density(points)
+        return Scored(written, log_estimate - self._centring.moments(written)[1].sum(axis=1), log_estimate)
+
+    def from_written(self, points: Floats) -> Floats:
+        return self._centring.from_written(points, self._weights)
+
+    def _density(self, points: Floats) -> Floats:
+        return self._gradient(points)[0]
+
+    def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        return self._centring.batch_gradient(points, self._weights)
+
+
+def possible(log_density: Floats) -> Floats:
+    """NaN and overflow count as zero density."""
+    return np.where(log_density < np.inf, log_density, -np.inf)
