@@ -31,7 +31,7 @@ class Callback:
             if self._failure is None:
                 try:
                     if inputs not in views:
-                        views[inputs] = np.frombuffer((ctypes.c_double * size).from_address(inputs))
+                        views[inputs] = np.ctypeslib.as_array((ctypes.c_double * size).from_address(inputs))
                     outputs[0] = function(views[inputs])
                 except BaseException as failure:
                     self._failure = failure

@@ -77,7 +77,7 @@ def _autocorrelation_time(covariances: Floats, between: Floats, draws: int) -> t
     even = correlations[:, : 2 * count : 2]
     pairs = even + correlations[:, 1 : 2 * count : 2]
     ends = ~(pairs > 0)
-    finished = ends.any(axis=1) | (count == possible)
+    finished = np.asarray(ends.any(axis=1) | (count == possible))
     ends[:, -1] = True
     end = ends.argmax(axis=1)
     monotone = np.minimum.accumulate(pairs, axis=1).sum(axis=1, where=np.arange(count) < end[:, None])

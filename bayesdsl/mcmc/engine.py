@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesdsl.errors import ModelError, listing
 from bayesdsl.limits import MAX_STORED_VALUES
+from bayesdsl.mcmc import auto
 from bayesdsl.mcmc.attempt import STAT_COLUMNS, Attempt
 from bayesdsl.mcmc.context import Context, Progress
 from bayesdsl.mcmc.diagnostics import Diagnostics
@@ -45,17 +46,13 @@ def sample(
     target: Target,
     settings: Settings,
     progress: Callable[[Progress], None] | None = None,
-    make_plan: Callable[[Context], Plan] | None = None,
+    make_plan: Callable[[Context], Plan] = auto.make_plan,
 ) -> Sampled:
     """Sample until the stopping rule is met. Ctrl-C returns the draws so far, or is raised again if there are none."""
     _check_storage(target, settings)
-    if not target.coordinate_names:
-        make_plan = Direct
-    elif make_plan is None:
-        from bayesdsl.mcmc.auto import make_plan
     context = Context(target, settings, progress)
     try:
-        return _Run(context, make_plan).finish()
+        return _Run(context, make_plan if target.coordinate_names else Direct).finish()
     finally:
         context.close()
 
@@ -92,7 +89,7 @@ class _Run:
         trouble = objection or attempt.assessment().trouble
         choice = None
         if trouble is not None and not self.context.must_end_warmup:
-            if objection is not None and (kernel := attempt.kernel.retuned()) is not None:
+            if (kernel := attempt.kernel.retuned()) is not None:
                 choice = Choice(kernel, attempt.reason)
             else:
                 choice = self.plan.after(trouble, attempt.points)

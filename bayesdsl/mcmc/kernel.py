@@ -51,7 +51,7 @@ class Kernel(Protocol):
         """What the sampler itself holds against all that it has drawn since its warm-up."""
 
     def retuned(self) -> "Kernel | None":
-        """The same sampler made more careful, to meet its objection; None if that cannot help."""
+        """The same sampler tuned again, to meet its objection or else to mix better; None if that cannot help."""
 
 
 @dataclass(frozen=True)

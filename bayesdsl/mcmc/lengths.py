@@ -17,7 +17,7 @@ MOST_WATCHED = 24
 MOST_STEPS = 128
 STEP_FACTORS = (1.0, 0.7, 1.4)
 LONGEST_KICK = 1.6
-LEAST_ACCEPTANCE = 0.6
+LEAST_ACCEPTANCE = 0.7
 LENGTH_SPREAD = 0.25
 # Trajectories that swing right across give superb means and useless spreads, so both count.
 MOST_ESS_A_DRAW = 4.0
@@ -59,7 +59,7 @@ def learn_length(chains: Chains, points: Floats, kick: float, steps: float, cost
     for factor in STEP_FACTORS:
         trial_kick = min(math.tan(min(factor * angle, 3.0) / 2), LONGEST_KICK)
         longest = math.ceil(max(1.2 * steps * angle, math.pi) / (factor * angle))
-        traces = np.zeros((chains.count, each, longest, 1 + watched.size))
+        traces: Floats = np.zeros((chains.count, each, longest, 1 + watched.size))
         chains.own(traces=traces)
         # The same momenta for every step, so that luck does not choose among them.
         chains.set(kick=trial_kick, longest=longest, random=streams)

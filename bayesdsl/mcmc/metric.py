@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl.mcmc.chains import Chains, aligned, padded
 from bayesdsl.mcmc.machine.records import DENSE, DIAGONAL, LANES, LOW_RANK
-from bayesdsl.mcmc.target import Floats
+from bayesdsl.mcmc.target import Flags, Floats
 
 MOST_DENSE = 600
 SUBSPACE = 64
@@ -74,18 +74,18 @@ def pack(matrix: Floats) -> Floats:
     whole = np.zeros((padded(matrix.shape[0]), -(-matrix.shape[1] // 4) * 4))
     whole[: matrix.shape[0], : matrix.shape[1]] = matrix
     panels = whole.reshape(-1, LANES, whole.shape[1]).transpose(0, 2, 1).reshape(len(whole) // LANES, -1, 4 * LANES)
-    used = panels.any(axis=2)
+    used = np.asarray(panels.any(axis=2))
     first, last = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)
     columns = np.arange(used.shape[1])
     cells = panels[(first[:, None] <= columns) & (columns < last[:, None])]
     header = padded(2 + 2 * len(panels))
-    packed = aligned(1, header + cells.size)[0]
+    packed: Floats = aligned(1, header + cells.size)[0]
     packed.view(np.int64)[: 2 + 2 * len(panels)] = [len(panels), header, *(4 * np.column_stack([first, last]).ravel())]
     packed[header:] = cells.ravel()
     return packed
 
 
-def from_covariance(covariance: Floats, moving: Floats) -> Metric:
+def from_covariance(covariance: Floats, moving: Flags) -> Metric:
     """The metric of a covariance matrix, or of variances. What is not usable in it is left out."""
     variances = covariance if covariance.ndim == 1 else covariance.diagonal()
     scales = np.sqrt(np.where((variances > 0) & (variances < np.inf), variances, 1.0)) * moving

@@ -63,9 +63,12 @@ class Nuts:
         self._steps, self._sweep, self._kick = 8.0, tune_sites(chains, target.discrete, starts), 0.3
         self._divergences = self._draws = 0
         self._history: list[Floats] = []
+        self._tree_kick, self._is_climbing = self._kick, False
+        self._may_warm_longer = context.settings.warmup is None
+        self._most_window = min(MOST_WINDOW, max(MOST_WINDOW_VALUES / chains.size, FIRST_WINDOW))
 
         variances = np.ones(chains.size) if covariance is None else covariance
-        metric = from_covariance(variances, (~target.discrete).astype(np.float64))
+        metric = from_covariance(variances, ~target.discrete)
         if self._weights is not None:
             metric, settled = self._weights.first_metric(metric, starts), False
         self._place(starts)
@@ -99,16 +102,24 @@ class Nuts:
         )
 
     def retuned(self) -> "Nuts | None":
-        """Carries these chains on with a smaller step, and trees only."""
+        """These chains with trees only: after divergences with a smaller step, and otherwise with a longer warm-up."""
         goals = [goal for goal in CAREFUL_GOALS if goal > self._goal]
-        if not goals:
+        if not (goals if self._divergences else self._may_warm_longer):
             return None
         careful = copy.copy(self)
-        careful._goal, careful._divergences, careful._draws = goals[0], 0, 0
-        careful._kick = self._kick / 2
+        careful._history, careful._divergences, careful._draws = [*self._history], 0, 0
+        careful._kick = min(self._kick, self._tree_kick) / (2 if self._divergences else 1)
+        if self._divergences:
+            careful._goal = goals[0]
+        else:
+            careful._may_warm_longer = False
+            for draws in (self._most_window / 2, self._most_window):
+                careful._learn(*careful._window(careful._length(draws)), rough=False)
         careful._window(careful._length(2 * LAST_WINDOW))
-        careful._chains.set(adapting=0, kick=min(careful._kick, self._kick / 2))
-        careful._kick = float(careful._chains.records["kick"][0])
+        if self._divergences:
+            careful._kick = min(careful._kick, self._tree_kick / 2)
+        careful._tree_kick = careful._kick
+        careful._chains.set(adapting=0, kick=careful._kick)
         return careful
 
     def _allocate(self) -> None:
@@ -180,6 +191,7 @@ class Nuts:
         chains.set(doublings=MOST_DOUBLINGS, halvings=HALVINGS_AT_JUMPS if self.target.may_jump else HALVINGS)
         if last:
             points, _, stats = self._window(last if budget is None else int(last + spare))
+            self._tree_kick = self._kick
             refined = chains.records["refinements"].sum() / chains.records["steps"].sum()
             is_benign = refined < MOST_REFINED_SHARE and not stats["diverging"].any() and self._goal <= ACCEPTANCE_GOAL
             if is_benign and points.shape[1] >= self._length(LAST_WINDOW / 2):
@@ -196,13 +208,14 @@ class Nuts:
             if len(self._history) > 1 and change < math.log(3) and not self._is_climbing:
                 break
         size = self._chains.size
-        most = min(MOST_WINDOW, max(MOST_WINDOW_VALUES / size, FIRST_WINDOW))
+        # Gradients say nothing of how far whole numbers range, or of what follows them.
+        least = MOST_WINDOW / 4 if self.target.discrete.any() else min(2 * size, 2 * FIRST_WINDOW)
         draws, steps = FIRST_WINDOW, math.inf
-        while draws <= most:
+        while draws <= self._most_window:
             yield self._length(draws), False
             # More draws help while they are too few to show the correlations, or trees are long or still shrinking.
             is_good = self._steps < 5 or (self._steps < 12 and self._steps > 0.8 * steps)
-            if is_good and draws >= min(2 * size, 2 * FIRST_WINDOW) and not self._is_climbing:
+            if is_good and draws >= least and not self._is_climbing:
                 break
             draws, steps = 2 * draws, self._steps
 

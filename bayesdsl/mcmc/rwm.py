@@ -13,6 +13,7 @@ from bayesdsl.mcmc.walkers import BEST_STEP, Walkers
 TEXTBOOK_WARMUP = 1000
 FIRST_WINDOW = 25
 LAST_WINDOW = 100
+OUTLIER = 5.0
 MOST_WINDOW = 3200
 MOST_WARMUP_KEPT = 5000
 MOST_WINDOW_VALUES = 20_000_000
@@ -68,7 +69,7 @@ class RandomWalk(_Walk):
         target = context.target
         super().__init__(Walkers(context, target, target.density(), starts))
         walkers, size = self._walkers, starts.shape[1]
-        self._moving = (~target.discrete).astype(np.float64)
+        self._moving = ~target.discrete
         self._use(from_covariance(np.ones(size) if covariance is None else covariance, self._moving))
         walkers.chains.set(adapting=1, scans=2 if walkers.cost < CHEAP_SWEEP else 1)
 
@@ -114,6 +115,10 @@ class RandomWalk(_Walk):
 
         # The tuned steps give a covariance that is safe, and the draws one that is wide but noisy: blend them.
         rows = offsets.reshape(-1, offsets.shape[2]) * self._moving
+        # One far draw from a heavy tail would otherwise set every correlation.
+        rows /= np.maximum(
+            1, np.fmax.reduce(np.abs(rows) / (OUTLIER * np.median(np.abs(rows), axis=0) + 1e-300), axis=1)
+        )[:, None]
         tuned = old.stretch(np.eye(old.scales.size)[walkers.axes]) * old.scales * walkers.step_sizes.T / BEST_STEP
         trust = effective / (effective + 0.3 * walkers.axes.size)
         with np.errstate(all="ignore"):

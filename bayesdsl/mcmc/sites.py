@@ -41,9 +41,16 @@ def tune_sites(chains: Chains, discrete: Flags, points: Floats) -> int:
 
 
 def _slopes(terms: Floats, followers: Floats) -> Floats:
-    """Least squares with a slight ridge, because the terms are nearly collinear; zero where they explain little."""
+    """Each follower's slopes on the count or else on its logarithms, and none if they explain little.
+
+    A fit to both at once would go astray beyond the counts that warm-up saw.
+    """
     spreads = np.maximum(terms.std(axis=0), 1e-300)
     terms, followers = (terms - terms.mean(axis=0)) / spreads, followers - followers.mean(axis=0)
-    slopes = np.linalg.solve(terms.T @ terms + 1e-4 * len(terms) * np.eye(SHEAR_TERMS), terms.T @ followers)
-    explains = (terms @ slopes).var(axis=0) > 0.2 * followers.var(axis=0)
-    return np.asarray(slopes * explains / spreads[:, None])
+    best, unexplained = np.zeros((SHEAR_TERMS, followers.shape[1])), 0.8 * followers.var(axis=0)
+    for used in ([1.0, 0.0, 0.0], [0.0, 1.0, 1.0]):
+        some = terms * used
+        slopes = np.linalg.solve(some.T @ some + 1e-4 * len(terms) * np.eye(SHEAR_TERMS), some.T @ followers)
+        residual = (followers - some @ slopes).var(axis=0)
+        best, unexplained = np.where(residual < unexplained, slopes, best), np.minimum(residual, unexplained)
+    return np.asarray(best / spreads[:, None])

@@ -66,7 +66,7 @@ class Tempering:
             chains.share(components=components)
             chains.set(path=FROM_MIXTURE, component_count=len(components))
 
-        metric = from_covariance(np.ones(chains.size) if covariance is None else covariance, 1.0 - target.discrete)
+        metric = from_covariance(np.ones(chains.size) if covariance is None else covariance, ~target.discrete)
         walkers.set_directions(metric)
         walkers.set_ladder(np.append(0.0, np.geomspace(1e-4, 1, FIRST_RUNGS - 1)), starts[:, None])
         walkers.set_step_sizes(

@@ -49,6 +49,6 @@ def test_a_few_strong_directions_among_many_get_a_low_rank_metric_from_fewer_dra
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 0.0, -1.0])
 def test_a_spoilt_guess_at_the_covariance_still_gives_a_metric(bad: float) -> None:
-    metric = from_covariance(np.array([[4.0, 0.5], [0.5, bad]]), np.ones(2))
+    metric = from_covariance(np.array([[4.0, 0.5], [0.5, bad]]), np.ones(2, bool))
     np.testing.assert_array_equal(metric.scales, [2, 1])
     assert (metric.stretches > 0).all()

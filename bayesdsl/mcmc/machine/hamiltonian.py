@@ -48,6 +48,8 @@ from bayesdsl.mcmc.machine.records import (
 STAT_COUNT = len(HAMILTONIAN_STATS)
 # Longer steps turn a normal posterior by over a quarter, and a tree could then miss its own U-turn.
 LONGEST_TREE_KICK = 0.9
+# A halved step costs several and often ends the trajectory, so it counts for more than one rejection.
+HALVING_PENALTY = 3.0
 
 
 @machine
@@ -166,9 +168,10 @@ def _sweep_discrete(chain: Chain) -> None:
     current = floats(chain.live)[LOG_DENSITY]
     for move in range(chain.site_moves + chain.swap_moves):
         copy(held, position, chain.width)
-        if discrete.propose(chain, position, move) and not is_set(chain.halt):
+        correction = discrete.propose(chain, position, move)
+        if correction != discrete.UNCHANGED and not is_set(chain.halt):
             proposed = evaluate(chain, position)
-            if proposed < math.inf and uniform(chain) < acceptance(proposed - current):
+            if proposed < math.inf and uniform(chain) < acceptance(proposed - current + correction):
                 current = proposed
                 continue
         copy(position, held, chain.width)
@@ -182,7 +185,7 @@ def _jittered(chain: Chain, kick: float) -> float:
 
 @machine
 def _draw(chain: Chain, row: int) -> None:
-    before = chain.evaluations
+    before, steps, refinements = chain.evaluations, chain.steps, chain.refinements
     if chain.until_tree > 0:
         chain.until_tree -= 1
         chance, diverged = _trajectory(chain, _jittered(chain, chain.kick))
@@ -199,7 +202,9 @@ def _draw(chain: Chain, row: int) -> None:
     if chain.adapting:
         chain.age += 1
         gain = 2 / chain.age**0.7
-        chain.kick = min(chain.kick * math.exp(gain * (chance - chain.acceptance_goal)), LONGEST_TREE_KICK)
+        halved = 0.0 if chain.may_jump else (chain.refinements - refinements) / max(chain.steps - steps, 1)
+        excess = max(chance - chain.acceptance_goal - HALVING_PENALTY * halved, -1.5)
+        chain.kick = min(chain.kick * math.exp(gain * excess), LONGEST_TREE_KICK)
         evaluate(chain, position_of(chain))
         write_row(chain.gradients, row, chain.result + DOUBLE, chain.size)
 

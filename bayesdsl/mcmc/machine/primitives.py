@@ -79,12 +79,12 @@ def _element(builder: Any, address: Any, index: Any) -> Any:
     return builder.bitcast(element, _VECTOR.as_pointer())
 
 
-@_primitive(types.CPointer(types.float64), types.int64)
+@_primitive(_numba.types.CPointer(types.float64), types.int64)
 def floats(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, ir.DoubleType().as_pointer())
 
 
-@_primitive(types.CPointer(types.int64), types.int64)
+@_primitive(_numba.types.CPointer(types.int64), types.int64)
 def integers(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, ir.IntType(64).as_pointer())
 
@@ -132,13 +132,14 @@ def call(builder: Any, function: Any, *addresses: Any) -> None:
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    @_extending.type_callable(symbol)
     def infer(_: Any) -> Any:
         return lambda left, right: _lanes if left == right == _lanes else None
 
-    @_extending.lower_builtin(symbol, _LanesType, _LanesType)
     def lower(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return getattr(builder, instruction)(*values, flags=("contract",))
+
+    _extending.type_callable(symbol)(infer)
+    _extending.lower_builtin(symbol, _LanesType, _LanesType)(lower)
 
 
 _define_operator(operator.add, "fadd")

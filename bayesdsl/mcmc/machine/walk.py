@@ -66,13 +66,13 @@ def _score(chain: Chain, replica: int) -> None:
 
 
 @machine
-def _metropolis(chain: Chain, replica: int, beta: float) -> float:
+def _metropolis(chain: Chain, replica: int, beta: float, correction: float) -> float:
     """Accept or reject the trial position, and return the chance that it had."""
     if is_set(chain.halt):
         return 0.0
     _score(chain, chain.trial)
     old, new = floats(replica), floats(chain.trial)
-    chance = acceptance(new[BASE] - old[BASE] + (beta * (new[GAP] - old[GAP]) if beta > 0 else 0.0))
+    chance = acceptance(correction + new[BASE] - old[BASE] + (beta * (new[GAP] - old[GAP]) if beta > 0 else 0.0))
     if uniform(chain) < chance:
         new[HEADING] = old[HEADING]
         copy(replica, chain.trial, LANES + chain.width)
@@ -90,7 +90,7 @@ def _explore(chain: Chain, rung: int) -> float:
         copy(trial, position, width)
         for index in range(chain.direction_count):
             floats(trial)[integers(chain.axes)[index]] += chain.textbook_step * normal(chain)
-        chances, proposals = _metropolis(chain, replica, beta), 1
+        chances, proposals = _metropolis(chain, replica, beta, 0.0), 1
     else:
         sizes = floats(chain.step_sizes + rung * chain.direction_sets * chain.direction_count * DOUBLE)
         for index in range(first, first + chain.direction_count):
@@ -103,15 +103,16 @@ def _explore(chain: Chain, rung: int) -> float:
             else:
                 copy(trial, position, width)
                 floats(trial)[integers(chain.axes)[index - first]] += distance
-            chance = _metropolis(chain, replica, beta)
+            chance = _metropolis(chain, replica, beta, 0.0)
             chances, proposals = chances + chance, proposals + 1
             if chain.adapting:
                 sizes[index] *= math.exp(3 / chain.age**0.6 * (chance - ACCEPTANCE_GOAL))
     for move in range(chain.site_moves + chain.swap_moves):
         copy(trial, position, width)
-        if discrete.propose(chain, trial, move):
-            chances, proposals = chances + _metropolis(chain, replica, beta), proposals + 1
-    return chances / proposals
+        correction = discrete.propose(chain, trial, move)
+        if correction != discrete.UNCHANGED:
+            chances, proposals = chances + _metropolis(chain, replica, beta, correction), proposals + 1
+    return chances / max(proposals, 1)
 
 
 @machine
