@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Texts = np.ndarray[Any, np.dtypes.StringDType]
+Texts = np.ndarray[Any, Any]
+"""An array of dtype `TEXT`, which keeps a short cell in 16 bytes."""
 
-TEXT = np.dtypes.StringDType()
+TEXT: np.dtype[Any] = np.dtypes.StringDType()
 EMPTY = ("", "NA", "NaN", "nan", ".")
 LARGEST_EXACT_INTEGER = 2**53
 

@@ -74,7 +74,7 @@ class Column:
         return isinstance(self._reading, _Reading)
 
     def numbers(self) -> Floats:
-        """NaN where a cell is empty. Yes and no are 1 and 0, and dates are days from 1970-01-01."""
+        """NaN where a cell is empty. Yes and no are 1 and 0, and dates count in days."""
         if isinstance(self._reading, CellFault):
             raise self._refusal(self._reading, self._content)
         return self._reading.values
@@ -160,8 +160,9 @@ class Column:
         for text, key in keys.items():
             if text not in EMPTY and first.setdefault(key, text) != text:
                 cause = (
-                    f"and also `{first[key]}`. They differ only in case or in how they are written, so they could be one "
-                    "label or two. Spell them alike; or, if they are two, list the column's labels in quotes with `levels`."
+                    f"and also `{first[key]}`. They differ only in case or in how they are written, so they "
+                    "could be one label or two. Spell them alike; or, if they are two, list the column's labels "
+                    "in quotes with `levels`."
                 )
                 raise self._refusal(CellFault(text, cause), self._standard)
 
@@ -173,7 +174,7 @@ class Column:
 
 def _distinct(content: Floats | Texts) -> tuple[list[str], Integers]:
     if content.dtype == TEXT:
-        return distinct(content)  # type: ignore[arg-type]
+        return distinct(content)
     numbers, codes = np.unique(content, return_inverse=True)
     return [as_text(each) for each in numbers.tolist()], codes
 
@@ -184,10 +185,9 @@ def _number(label: Label) -> float | None:
     return None
 
 
-def _read(content: Floats | Texts, doubt_points: bool) -> _Reading:
-    if content.dtype != TEXT:
-        return _Reading(content.astype(np.float64, copy=False), content, True)
-    cells: Texts = content  # type: ignore[assignment]
+def _read(cells: Floats | Texts, doubt_points: bool) -> _Reading:
+    if cells.dtype != TEXT:
+        return _Reading(cells.astype(np.float64, copy=False), cells, True)
     if not doubt_points and (values := _plain_numbers(cells)) is not None:
         return _Reading(values, cells, not _has_codes(cells))
     texts, codes = distinct(cells)

@@ -67,7 +67,7 @@ class Dataset:
         def describe(column: Column) -> dict[str, Any]:
             if column.settled.dtype != TEXT:
                 return {"values": store(column.settled)}
-            texts, codes = distinct(column.settled)  # type: ignore[arg-type]
+            texts, codes = distinct(column.settled)
             small = codes.astype(np.min_scalar_type(len(texts)))
             return {"values": store(small), "texts": texts, "doubtful": column.is_doubtful}
 

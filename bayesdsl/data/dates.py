@@ -1,4 +1,4 @@
-"""Reads a column's cells as dates, counted in days from 1970-01-01."""
+"""Reads a column's cells as dates, counted in days."""
 
 import datetime
 import re
@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from bayesdsl.data.cells import CellFault, as_text
 
-EPOCH = datetime.datetime(1970, 1, 1)
+# A spreadsheet's own origin, so that a date saved as its serial number reads the same.
+EPOCH = datetime.datetime(1899, 12, 30)
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 _TIME = r"(?:[ T]+(?P<time>\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)(?: ?(?P<half>[AP])M)?)?"

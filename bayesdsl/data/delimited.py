@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bayesdsl.data.dataset import Table
 from bayesdsl.data.files import file_name, read_text
@@ -15,6 +16,9 @@ from bayesdsl.data.header import Header, Wanted, find_header
 from bayesdsl.data.numerals import points_may_group
 from bayesdsl.errors import DataError
 from bayesdsl.limits import MAX_TITLE_LINES
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # The first wins a tie, as in a file of one column, where a comma is then a decimal mark.
 DELIMITERS = "\t,;|"
@@ -48,7 +52,7 @@ def read_delimited(path: Path, name: str, wanted: Wanted, encoding: str | None) 
     )
 
 
-def _reader(text: str, delimiter: str) -> "csv._reader":  # type: ignore[name-defined]
+def _reader(text: str, delimiter: str) -> "Reader":
     return csv.reader((line[0] for line in _LINE.finditer(text)), delimiter=delimiter, skipinitialspace=True)
 
 
@@ -58,7 +62,9 @@ def _layout(text: str, delimiter: str, wanted: Wanted) -> _Layout | None:
     with contextlib.suppress(csv.Error):
         rows.extend(itertools.islice(_reader(text, delimiter), MAX_TITLE_LINES))
     header = find_header(rows, wanted)
-    return header and _Layout(delimiter, header, [row for row in rows[header.position + 1 :] if row])
+    if header is None:
+        return None
+    return _Layout(delimiter, header, [row for row in rows[header.position + 1 :] if row])
 
 
 def _rows(text: str, origin: str, layout: _Layout) -> Iterator[Row]:

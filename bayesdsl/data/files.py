@@ -1,5 +1,7 @@
 """A path to bytes, and bytes to text."""
 
+import io
+import re
 from pathlib import Path
 
 from bayesdsl.data.cells import as_text, tidy
@@ -39,8 +41,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
     content = read_bytes(path)
     if encoding is None:
-        found = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1, compat_names=False)
-        encoding = found["encoding"]
+        encoding = chardet.detect(_evidence(content), include_encodings=ENCODINGS, compat_names=False)["encoding"]
     if encoding is None:
         raise DataError(
             f"{path}: this is not a text file. Give a workbook or a Parquet file its own extension, "
@@ -55,3 +56,14 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise DataError(
             f"{path}:{line}: this is not {encoding} text. Name the right encoding with --encoding, or save it as UTF-8."
         ) from None
+
+
+def _evidence(content: bytes) -> bytes:
+    """Each cell beyond ASCII, once: a few labels repeated down a column look like no language's text."""
+    if b"\0" in content:
+        # UTF-16, or not text, where separators are not single bytes.
+        return content
+    lines = (line for line in io.BytesIO(content) if not line.isascii())
+    return b" ".join(
+        dict.fromkeys(cell for line in lines for cell in re.split(rb"[,;\t\r\n]", line) if not cell.isascii())
+    )

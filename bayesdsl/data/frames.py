@@ -57,4 +57,4 @@ def content_of(vector: Any) -> Floats | Texts:
         values = (
             values.astype("datetime64[us]") if values.dtype.kind == "M" else np.strings.decode(values, errors="replace")
         )
-    return np.array([as_text(each).strip() for each in np.where(is_gap, None, values.astype(object))], TEXT)
+    return np.array([as_text(each).strip() for each in np.where(is_gap, "", values.astype(object))], TEXT)

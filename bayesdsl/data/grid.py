@@ -21,7 +21,8 @@ Row = tuple[int, list[str]]
 CELLS_AT_ONCE = 50_000
 FOOTER_ROWS = 4
 SUMMARY_LABEL = re.compile(
-    r"((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|합 ?계|총 ?계|소 ?계|총합계?|계|평균|合計|合计|总计|平均) ?:?",
+    r"((grand |sub-?)?totals?|sum|summe|gesamt|mean|average"
+    r"|합 ?계|총 ?계|소 ?계|총합계?|계|평균|合計|合计|总计|平均) ?:?",
     re.IGNORECASE,
 )
 
@@ -81,7 +82,7 @@ def _refuse_repeated_header(cells: dict[str, Texts], places: Places) -> None:
     if len(cells) < 2:
         return
     first = next(iter(cells))
-    for row in np.flatnonzero(cells[first] == first):
+    for row in np.flatnonzero(cells[first] == first).tolist():
         if all(tidy_name(column[row]) == name for name, column in cells.items()):
             raise DataError(f"{places.of(row)}: the header is repeated here, among the data. Remove this line.")
 

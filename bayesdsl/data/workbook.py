@@ -1,6 +1,7 @@
 """Spreadsheet workbooks: the one sheet that has the model's columns."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 from bayesdsl.data.cells import as_text, tidy
@@ -29,22 +30,21 @@ def read_workbook(path: Path, name: str, wanted: Wanted, sheet: str | None) -> T
     title, *rivals = (title for title, header in headers.items() if header.matches == most)
     if rivals:
         raise DataError(
-            f"{origin}: {'each' if most else 'none'} of the sheets {listing([title, *rivals])} has the model's columns. "
-            "Choose one with --sheet."
+            f"{origin}: {'each' if most else 'none'} of the sheets {listing([title, *rivals])} has the model's "
+            "columns. Choose one with --sheet."
         )
     start = headers[title].position + 1
     rows = ((line, _texts(row)) for line, row in enumerate(sheets[title][start:], start + 1) if row != [""])
     return make_table(name, origin if len(sheets) == 1 else f"{origin}[{title}]", headers[title], rows, wanted)
 
 
-def _sheets(path: Path) -> dict[str, list[list[object]]]:
+def _sheets(path: Path) -> dict[str, Sequence[Sequence[object]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
-        return {
-            tidy(title): book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in book.sheet_names
-        }  # type: ignore[misc]
+        sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in book.sheet_names)
+        return {tidy(sheet.name): sheet.to_python(skip_empty_area=False) for sheet in sheets}
     except CalamineError as error:
         raise DataError(
             f"{file_name(path)}: this cannot be read as a workbook ({error}). "
@@ -52,6 +52,6 @@ def _sheets(path: Path) -> dict[str, list[list[object]]]:
         ) from None
 
 
-def _texts(row: list[object]) -> list[str]:
+def _texts(row: Sequence[object]) -> list[str]:
     # In capitals, as a spreadsheet shows truth values and writes them to CSV.
     return [str(cell).upper() if isinstance(cell, bool) else as_text(cell) for cell in row]

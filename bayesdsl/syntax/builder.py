@@ -32,13 +32,14 @@ class Builder(Transformer_NonRecursive[Token, Any]):
         if isinstance(left, nodes.Call | nodes.Binary):
             raise ModelError(
                 f"only a name can have a distribution. If this is data, name it first: `value = {left.span.text}`, "
-                f"then `value ~ ...`. If it has unknowns, write `target += logpdf({right.span.text}, {left.span.text})`.",
+                f"then `value ~ ...`. If it has unknowns, write "
+                f"`target += logpdf({right.span.text}, {left.span.text})`.",
                 left.span,
             )
         if not isinstance(right, nodes.Call):
             raise ModelError(
-                "the right side of `~` must be one distribution with its arguments, as in `y ~ normal(a + b * x, sigma)`. "
-                "Use `=` to define a value.",
+                "the right side of `~` must be one distribution with its arguments, as in "
+                "`y ~ normal(a + b * x, sigma)`. Use `=` to define a value.",
                 right.span,
             )
         return nodes.Tilde(span, _left_side(left), right)
@@ -61,7 +62,7 @@ class Builder(Transformer_NonRecursive[Token, Any]):
         if link not in LINKS or len(left.arguments) != 1 or left.keywords:
             raise ModelError(
                 f"`{left.span.text}` cannot stand left of `=`. A link is one of {listing(LINKS)} around one name."
-                f"{'' if link in LINKS else did_you_mean(link, LINKS)} To define a function, start the line with `def`.",
+                f"{'' if link in LINKS else did_you_mean(link, LINKS)} To define a function, start with `def`.",
                 left.span,
             )
         return nodes.Assignment(span, _left_side(left.arguments[0]), value, link)
@@ -69,8 +70,8 @@ class Builder(Transformer_NonRecursive[Token, Any]):
     def increment(self, span: Span, left: Expression, value: Expression) -> nodes.TargetIncrement:
         if left.span.text != "target":
             raise ModelError(
-                f"only `target` takes `+=`: every other name is defined once.{did_you_mean(left.span.text, ['target'])} "
-                "For a total, use `sum(...)` or `cumsum(...)`.",
+                "only `target` takes `+=`: every other name is defined once."
+                f"{did_you_mean(left.span.text, ['target'])} For a total, use `sum(...)` or `cumsum(...)`.",
                 left.span,
             )
         return nodes.TargetIncrement(span, value)

@@ -87,7 +87,7 @@ def _check_nesting(roots: list[Node]) -> None:
         node, depth = pending.pop()
         if depth > MAX_NESTING:
             raise ModelError(
-                f"this is nested more than {MAX_NESTING} deep, which is the limit. Give its inner parts names with `=`.",
+                f"this is nested more than {MAX_NESTING} deep, which is the limit. Name its inner parts with `=`.",
                 node.span,
             )
         for child in children(node):

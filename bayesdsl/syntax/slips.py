@@ -148,7 +148,7 @@ class _Failure:
             is_closer = token in CLOSERS.values()
             return self.error(f"this `{token}` closes nothing. Remove it, or open it earlier.") if is_closer else None
         opener = self.tokens[opened[-1]]
-        rest = self.tokens[opened[-1] :]
+        rest = [str(each) for each in self.tokens[opened[-1] :]]
         is_unclosed = rest.count(opener) > rest.count(CLOSERS[opener])
         if (token in CLOSERS.values() and token != CLOSERS[opener]) or (
             is_unclosed and (opener != "{" or token.type == "$END")
@@ -160,7 +160,7 @@ class _Failure:
         at, token = self.position, self.tokens[self.position]
         if at == 0 and token.type == "$END":
             return self.error("there is nothing here. Write an expression such as `effect > 0`.")
-        before, so_far = self.tokens[max(at - 1, 0)], self.tokens[start:at]
+        before, so_far = self.tokens[max(at - 1, 0)], [str(each) for each in self.tokens[start:at]]
         is_bracketed = any(self.tokens[each] != "{" for each in self.open_brackets())
         at_end = token.type in ("_END", "$END") or token == "}"
         if self.ends_value(at - 1) and (token.type in VALUES or token == "("):
@@ -172,7 +172,7 @@ class _Failure:
             return self.error("something is missing here. A range has both ends (`2:T`); a lone `:` is a whole axis.")
         if at > 0 and before in OPERATORS:
             return self.error(f"a value is missing after `{before}`.", at - 1)
-        if so_far.count("if") > so_far.count("else"):  # type: ignore[arg-type]
+        if so_far.count("if") > so_far.count("else"):
             return self.error("this `if` has no `else`. Write `x if condition else y`.")
         if token in ("=", "~") and (is_bracketed or not is_model or "=" in so_far or "~" in so_far):
             return self.error(

@@ -12,7 +12,7 @@ def children(node: Node | Program) -> Iterator[Node]:
 
 def walk(root: Node | Program) -> Iterator[Node]:
     """Every node under `root`, and `root` if it is one, parents first."""
-    pending = [root] if isinstance(root, Node) else list(reversed(root.statements))
+    pending: list[Node] = [root] if isinstance(root, Node) else [*reversed(root.statements)]
     while pending:
         node = pending.pop()
         yield node
