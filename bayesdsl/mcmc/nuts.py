@@ -22,7 +22,8 @@ CAREFUL_GOALS = (0.95, 0.99)
 JITTER = 0.15
 HALVINGS, HALVINGS_AT_JUMPS = 7, 2
 TREE_PERIOD = 24
-MOST_REFINED_SHARE = 0.03
+FINE_SHARE = 0.25
+MOST_BLOCKED_SHARE, FEW_BLOCKINGS = 0.05, 15
 
 # Lengths of warm-up windows, in draws of all chains together.
 ROUGH_WINDOW, FIRST_WINDOW, LAST_WINDOW = 40, 120, 160
@@ -57,6 +58,7 @@ class Nuts:
         self._context = context
         self._random = context.stream()
         self._goal = target_acceptance or ACCEPTANCE_GOAL
+        self._is_careful = self._goal > ACCEPTANCE_GOAL
         self._weights = Weights(target.centring) if centring and target.centring is not None else None
         self._chains = chains = Chains(context, "hamiltonian", HAMILTONIAN, starts.shape[1])
         self._allocate()
@@ -92,35 +94,42 @@ class Nuts:
         return Batch(self._written(points), stats)
 
     def objection(self) -> Trouble | None:
-        if not self._divergences:
+        if self._divergences:
+            failed = f"{self._divergences:,} of {self._draws:,} trajectories diverged"
+        elif self._is_often_blocked(self._draws):
+            failed = f"{self._chains.records['blockings'].sum():,} of {self._draws:,} trajectories were cut short"
+        else:
             return None
-        tried = ", even with a smaller step" if self._goal > ACCEPTANCE_GOAL else ""
         return Trouble(
             "divergences",
-            f"{self._divergences:,} of {self._draws:,} trajectories diverged{tried}, so a sharply curved part of the "
+            f"{failed}{', even with a smaller step' if self._is_careful else ''}, so a sharply curved part of the "
             "posterior may be missing from the draws. Try firmer priors on the spreads, or `--sampler rwm`.",
         )
 
     def retuned(self) -> "Nuts | None":
-        """These chains with trees only: after divergences with a smaller step, and otherwise with a longer warm-up."""
-        goals = [goal for goal in CAREFUL_GOALS if goal > self._goal]
-        if not (goals if self._divergences else self._may_warm_longer):
-            return None
-        careful = copy.copy(self)
-        careful._history, careful._divergences, careful._draws = [*self._history], 0, 0
-        careful._kick = min(self._kick, self._tree_kick) / (2 if self._divergences else 1)
-        if self._divergences:
-            careful._goal = goals[0]
+        """These chains after a longer warm-up, and with smaller steps if there is an objection."""
+        again = copy.copy(self)
+        if self.objection() is None:
+            if not self._may_warm_longer:
+                return None
+        elif self._is_careful:
+            if self._goal >= CAREFUL_GOALS[-1]:
+                return None
+            again._goal = min(goal for goal in CAREFUL_GOALS if goal > self._goal)
         else:
-            careful._may_warm_longer = False
+            again._is_careful = True
+        again._history, again._divergences, again._draws = [*self._history], 0, 0
+        again._kick, again._may_warm_longer = self._tree_kick, False
+        if self._may_warm_longer:
             for draws in (self._most_window / 2, self._most_window):
-                careful._learn(*careful._window(careful._length(draws)), rough=False)
-        careful._window(careful._length(2 * LAST_WINDOW))
-        if self._divergences:
-            careful._kick = min(careful._kick, self._tree_kick / 2)
-        careful._tree_kick = careful._kick
-        careful._chains.set(adapting=0, kick=careful._kick)
-        return careful
+                again._learn(*again._window(again._length(draws)), rough=False)
+        again._settle(again._length(2 * LAST_WINDOW))
+        return again
+
+    def _is_often_blocked(self, draws: int) -> bool:
+        """Halving keeps a sharply curved region within reach, but if it fails often, visits are too few to judge."""
+        blockings = self._chains.records["blockings"].sum()
+        return bool(not self.target.may_jump and blockings > max(MOST_BLOCKED_SHARE * draws, FEW_BLOCKINGS))
 
     def _allocate(self) -> None:
         chains, width = self._chains, self._chains.width
@@ -170,11 +179,12 @@ class Nuts:
         halvings = HALVINGS_AT_JUMPS if self.target.may_jump else HALVINGS
         chains.set(doublings=ROUGH_DOUBLINGS if rough else MOST_DOUBLINGS, halvings=0 if rough else halvings)
         chains.set(adapting=1, age=0 if rough else 6, kick=self._kick, acceptance_goal=self._goal)
-        chains.set(until_tree=0, tree_period=1, steps=0, refinements=0)
+        chains.set(until_tree=0, tree_period=1, blockings=0, fine_share=0.0)
         points, stats = chains.draw(length, HAMILTONIAN_STATS, self.cost)
         self._kick = math.exp(np.median(np.log(chains.records["kick"])))
-        self._steps = float(stats["n_steps"][:, points.shape[1] // 2 :].mean())
-        self._history.append(self._written(points))
+        if length:
+            self._steps = float(stats["n_steps"][:, points.shape[1] // 2 :].mean())
+            self._history.append(self._written(points))
         return points, gradients[:, : points.shape[1]], stats
 
     def _warm_up(self, settled: bool) -> None:
@@ -187,16 +197,17 @@ class Nuts:
                 break
             spare -= length
             self._learn(*self._window(length, rough=rough), rough=rough)
+        self._settle(last if budget is None else int(last + spare))
+
+    def _settle(self, length: int) -> None:
+        """Tune the step for the last time, choose between trees and a fixed length, and stop adapting."""
         chains = self._chains
-        chains.set(doublings=MOST_DOUBLINGS, halvings=HALVINGS_AT_JUMPS if self.target.may_jump else HALVINGS)
-        if last:
-            points, _, stats = self._window(last if budget is None else int(last + spare))
-            self._tree_kick = self._kick
-            refined = chains.records["refinements"].sum() / chains.records["steps"].sum()
-            is_benign = refined < MOST_REFINED_SHARE and not stats["diverging"].any() and self._goal <= ACCEPTANCE_GOAL
-            if is_benign and points.shape[1] >= self._length(LAST_WINDOW / 2):
-                self._fix_length(points)
-        chains.set(adapting=0, kick=self._kick)
+        points, _, stats = self._window(length)
+        self._tree_kick = self._kick
+        self._is_careful |= bool(stats["diverging"].any()) or self._is_often_blocked(stats["lp"].size)
+        if not self._is_careful and points.shape[1] >= self._length(LAST_WINDOW / 2):
+            self._fix_length(points)
+        chains.set(adapting=0, kick=self._kick, blockings=0, fine_share=1.0 if self._is_careful else FINE_SHARE)
 
     def _schedule(self, settled: bool) -> Iterator[tuple[int, bool]]:
         """Windows' lengths, and whether each is rough: short, with cheap trees, and only to find the scales."""

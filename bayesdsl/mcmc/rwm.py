@@ -116,9 +116,8 @@ class RandomWalk(_Walk):
         # The tuned steps give a covariance that is safe, and the draws one that is wide but noisy: blend them.
         rows = offsets.reshape(-1, offsets.shape[2]) * self._moving
         # One far draw from a heavy tail would otherwise set every correlation.
-        rows /= np.maximum(
-            1, np.fmax.reduce(np.abs(rows) / (OUTLIER * np.median(np.abs(rows), axis=0) + 1e-300), axis=1)
-        )[:, None]
+        extremes = (np.abs(rows) / (OUTLIER * np.median(np.abs(rows), axis=0) + 1e-300)).max(axis=1, keepdims=True)
+        rows /= np.maximum(extremes, 1)
         tuned = old.stretch(np.eye(old.scales.size)[walkers.axes]) * old.scales * walkers.step_sizes.T / BEST_STEP
         trust = effective / (effective + 0.3 * walkers.axes.size)
         with np.errstate(all="ignore"):

@@ -50,6 +50,7 @@ STAT_COUNT = len(HAMILTONIAN_STATS)
 LONGEST_TREE_KICK = 0.9
 # A halved step costs several and often ends the trajectory, so it counts for more than one rejection.
 HALVING_PENALTY = 3.0
+FINE_LOG_RANGE = math.log(8)
 
 
 @machine
@@ -100,8 +101,8 @@ def _exchange(one: int, other: int, length: int) -> None:
 
 
 @machine
-def _tree(chain: Chain, kick: float) -> tuple[float, bool]:
-    """One no-U-turn transition of the live state. Returns how well energy was kept, and whether it diverged."""
+def _tree(chain: Chain, kick: float) -> tuple[float, int]:
+    """One no-U-turn transition of the live state. Returns how well energy was kept, and its last step's outcome."""
     start, span = draw_momentum(chain), 3 * chain.width * DOUBLE
     save(chain, KEPT)
     save(chain, FAR_END)
@@ -143,11 +144,11 @@ def _tree(chain: Chain, kick: float) -> tuple[float, bool]:
     if outcome == BLOCKED and chain.may_jump:
         # A wall says little about the step's length, and must not shrink it without end.
         kept_energy += 0.5
-    return kept_energy / steps, outcome == DIVERGED
+    return kept_energy / steps, outcome
 
 
 @machine
-def _trajectory(chain: Chain, kick: float) -> tuple[float, bool]:
+def _trajectory(chain: Chain, kick: float) -> tuple[float, int]:
     """One transition to the end of a trajectory whose length does not depend on the state."""
     start = draw_momentum(chain)
     save(chain, KEPT)
@@ -159,7 +160,7 @@ def _trajectory(chain: Chain, kick: float) -> tuple[float, bool]:
     chance = 0.0 if outcome >= BLOCKED else acceptance(start - floats(chain.live)[ENERGY])
     if uniform(chain) >= chance:
         restore(chain, KEPT)
-    return chance, outcome == DIVERGED
+    return chance, outcome
 
 
 @machine
@@ -188,13 +189,17 @@ def _draw(chain: Chain, row: int) -> None:
     before, steps, refinements = chain.evaluations, chain.steps, chain.refinements
     if chain.until_tree > 0:
         chain.until_tree -= 1
-        chance, diverged = _trajectory(chain, _jittered(chain, chain.kick))
+        chance, outcome = _trajectory(chain, _jittered(chain, chain.kick))
     else:
         chain.until_tree = chain.tree_period - 1
-        chance, diverged = _tree(chain, _jittered(chain, min(chain.kick, LONGEST_TREE_KICK)))
+        kick = _jittered(chain, min(chain.kick, LONGEST_TREE_KICK))
+        if uniform(chain) < chain.fine_share:
+            kick *= math.exp(-FINE_LOG_RANGE * uniform(chain))
+        chance, outcome = _tree(chain, kick)
     stats = floats(chain.stats + row * STAT_COUNT * DOUBLE)
     stats[1], stats[2], stats[3] = floats(chain.live)[ENERGY], chance, chain.evaluations - before
-    stats[4] = 1.0 if diverged else 0.0
+    stats[4] = 1.0 if outcome == DIVERGED else 0.0
+    chain.blockings += outcome == BLOCKED
     if chain.site_count > 0:
         _sweep_discrete(chain)
     stats[0] = floats(chain.live)[LOG_DENSITY]

@@ -33,9 +33,9 @@ def _record(whole: str, real: str) -> np.dtype[np.void]:
 
 HAMILTONIAN = _record(
     whole="live states subtrees moving scales form inner outer shaped projected gradients doublings halvings "
-    "may_jump shortest longest until_tree tree_period evaluations refinements steps "
+    "may_jump shortest longest until_tree tree_period evaluations refinements blockings steps "
     "origins watched watched_count traces",
-    real="kick jitter acceptance_goal age",
+    real="kick jitter fine_share acceptance_goal age",
 )
 
 WALK = _record(
