@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from bayesdsl.errors import DataError, ModelError
 
 if TYPE_CHECKING:
-    from bayesdsl.api import Fit, Model, UntrustworthyWarning, load, sample
+    from bayesdsl.api import Fit, Model, UntrustworthyWarning, compare, load, sample
 
-__all__ = ["DataError", "Fit", "Model", "ModelError", "UntrustworthyWarning", "load", "sample"]
+__all__ = ["DataError", "Fit", "Model", "ModelError", "UntrustworthyWarning", "compare", "load", "sample"]
 
 
 def __getattr__(name: str) -> Any:

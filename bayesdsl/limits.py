@@ -12,3 +12,8 @@ MAX_FILE_BYTES = 2_000_000_000
 MAX_DATA_DIMENSIONS = 8
 MAX_TITLE_LINES = 100
 """How far down a table the header is looked for."""
+MAX_FUNCTION_CALLS = 5_000
+"""Calls of the model's own `def` functions, once each has been written out in its callers."""
+MAX_SIMULATIONS = 100_000
+MAX_ASKED_VALUES = 100_000_000
+"""Draws times elements of one expression in `ask`, or of all that `simulate` keeps."""

@@ -2,10 +2,14 @@
 
 import os
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bayesdsl import results
+from bayesdsl.data import Data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +34,44 @@ class Fit:
         """One row for each quantity, as in `summary.csv`. `prob` is the mass of the credible interval."""
         return results.summarize(self.run, prob).frame()
 
+    def ask(
+        self,
+        *expressions: str,
+        data: Data = None,
+        new: Sequence[str] = (),
+        quantiles: Sequence[float] = (),
+        prob: float | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> "pd.DataFrame":
+        """A summary of each expression over the draws, on the fitted rows or on those of `data`."""
+        from bayesdsl.workflow.asking import ask
+        from bayesdsl.workflow.new_rows import NewData
+
+        levels = np.ravel(quantiles).tolist()
+        return _framed(*ask(self.run, expressions, NewData(data, new, encoding, sheet), quantiles=levels, prob=prob))
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        new: Sequence[str] = (),
+        prob: float | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> "pd.DataFrame":
+        """The new rows with each outcome's mean and interval. The levels of the columns in `new` are drawn afresh."""
+        from bayesdsl.workflow.new_rows import NewData
+        from bayesdsl.workflow.predicting import predict
+
+        return _framed(*predict(self.run, NewData(data, new, encoding, sheet), prob))
+
+    def report(self) -> str:
+        """The page that `save` writes as `report.html`."""
+        from bayesdsl.results.report import report_html
+
+        return report_html(self.run)
+
     def to_arviz(self) -> Any:
         """The installed ArviZ's own container: InferenceData before version 1, and DataTree from then on."""
         return results.to_arviz(self.run)
@@ -45,6 +87,40 @@ class Fit:
 
     def __repr__(self) -> str:
         return f"{results.summary_text(self.run)}\n{self.verdict.text()}"
+
+    def _repr_html_(self) -> str:
+        from bayesdsl.results.report import notebook_html
+
+        return notebook_html(self.run)
+
+
+def compare(
+    *fits: Fit | str | os.PathLike[str] | Mapping[str, Fit] | Sequence[Fit | str | os.PathLike[str]],
+    outcomes: Sequence[str] = (),
+) -> "pd.DataFrame":
+    """PSIS-LOO comparison of fits or run folders, best first. A mapping gives the fits their names."""
+    from bayesdsl.workflow import comparing
+
+    given: list[Any] = [each for part in fits for each in (part if isinstance(part, list | tuple) else [part])]
+    runs: dict[str, results.Run] = {}
+    for number, each in enumerate(given, 1):
+        if isinstance(each, Mapping):
+            runs |= {str(name): _run_of(fit) for name, fit in each.items()}
+        else:
+            runs[f"fit {number}" if isinstance(each, Fit) else str(each)] = _run_of(each)
+    return _framed(*comparing.compare(runs, [outcomes] if isinstance(outcomes, str) else outcomes))
+
+
+def _run_of(fit: Fit | str | os.PathLike[str]) -> results.Run:
+    return fit.run if isinstance(fit, Fit) else results.load(fit)
+
+
+def _framed(table: results.Table, verdict: results.Verdict) -> "pd.DataFrame":
+    if not verdict.ok:
+        warnings.warn(verdict.text(), UntrustworthyWarning, stacklevel=3)
+    for note in table.notes:
+        warnings.warn(note, stacklevel=3)
+    return table.frame()
 
 
 def load(folder: str | os.PathLike[str]) -> Fit:

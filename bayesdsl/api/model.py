@@ -20,6 +20,7 @@ from bayesdsl.workflow.fitting import OnProgress, fit_graph
 if TYPE_CHECKING:
     from bayesdsl.workflow.calibration import Calibration
     from bayesdsl.workflow.many import Fits
+    from bayesdsl.workflow.simulating import Simulation
 
 DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".parquet")
 
@@ -105,6 +106,22 @@ class Model:
             scheduler=options.get("scheduler"),
             progress=progress,
         )
+
+    def simulate(
+        self,
+        data: Data = None,
+        *,
+        draws: int | None = None,
+        seed: int | None = None,
+        prob: float = results.DEFAULT_PROB,
+        **options: Unpack[DataOptions],
+    ) -> "Simulation":
+        """Independent forward draws of everything, outcomes included. `set` fixes an unknown at a value."""
+        from bayesdsl.workflow.simulating import simulate
+
+        refuse_unknown(options, DataOptions)
+        settings = settings_from({"seed": seed, "draws": draws})
+        return simulate(self._graph(data, options, "simulate"), settings, results.checked_prob(prob))
 
     def log_posterior(
         self, data: Data = None, **options: Unpack[DataOptions]

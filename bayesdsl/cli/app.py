@@ -10,14 +10,19 @@ from typing import NoReturn
 
 import click
 
+from bayesdsl.cli.ask import ask
 from bayesdsl.cli.calibrate import calibrate
 from bayesdsl.cli.check import check
+from bayesdsl.cli.compare import compare
 from bayesdsl.cli.examples import examples
 from bayesdsl.cli.output import Status, tell
+from bayesdsl.cli.predict import predict
+from bayesdsl.cli.report import report
 from bayesdsl.cli.run import run
+from bayesdsl.cli.simulate import simulate
 from bayesdsl.errors import UserError
 
-COMMANDS = (run, check, calibrate, examples)
+COMMANDS = (run, check, ask, predict, simulate, compare, report, calibrate, examples)
 
 
 @click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -45,6 +45,13 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 quiet_option = click.option("--quiet", is_flag=True, help="Print only what is wrong.")
 seed_option = click.option("--seed", type=int, metavar="N", help="The same seed gives the same draws.  [random]")
 prob_option = click.option("--prob", type=float, default=0.95, metavar="P", help="Mass of credible intervals.  [0.95]")
+run_prob_option = click.option("--prob", type=float, metavar="P", help="Mass of credible intervals.  [the run's]")
+new_option = click.option(
+    "--new",
+    multiple=True,
+    metavar="COLUMN",
+    help="Draw this column's levels from their population, as for a new centre.",
+)
 
 file_options = together(
     click.option("--encoding", metavar="NAME", help="A text table's encoding, such as cp949.  [detected]"),

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -54,11 +54,26 @@ def conclude(table: "Table", text: str, verdict: "Verdict", *, as_json: bool, qu
     return Status.DONE if verdict.ok else Status.UNTRUSTWORTHY
 
 
+def answer(table: "Table", text: Callable[[], str], verdict: "Verdict", *, as_json: bool) -> Status:
+    """Print something worked out from draws, and speak of their verdict only if it is bad."""
+    if as_json:
+        show_json(
+            {"summary": table.rows(), "verdict": {"ok": verdict.ok, "messages": [*verdict.messages, *table.notes]}}
+        )
+    else:
+        show(text())
+    for note in table.notes:
+        tell(note)
+    if not verdict.ok:
+        tell(verdict.text())
+    return Status.DONE if verdict.ok else Status.UNTRUSTWORTHY
+
+
 @contextmanager
 def progress_bar(*, quiet: bool) -> Iterator["OnProgress"]:
     """A callback that draws progress, if there is a terminal to draw on."""
     if quiet or not sys.stderr.isatty():
-        yield None
+        yield None if quiet else _announce_compiling
         return
     from rich import console, progress
 
@@ -77,6 +92,12 @@ def progress_bar(*, quiet: bool) -> Iterator["OnProgress"]:
             task.description, task.completed, task.total = state.phase, state.done, state.total
 
         yield update
+
+
+def _announce_compiling(state: "Progress") -> None:
+    """The one wait that would otherwise puzzle the reader of a log."""
+    if state.phase.startswith("compiling"):
+        tell(state.phase)
 
 
 def _write(stream: TextIO, text: str) -> None:

@@ -1,0 +1,221 @@
+"""The run folder, which appears whole or not at all and never at the cost of anything else."""
+
+import itertools
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from bayesdsl.errors import DataError, ModelError
+from bayesdsl.results.disk import (
+    STAGE_PREFIX,
+    exclusive,
+    remove_abandoned,
+    stage,
+    unwritable,
+    write_durably,
+    write_whole,
+)
+from bayesdsl.results.groups import STORED_VALUES, model_groups
+from bayesdsl.results.run import Run
+from bayesdsl.results.storage import decode, encode, holds_run
+from bayesdsl.results.summary import summarize
+
+POSTERIOR, SUMMARY, REPORT = "posterior.nc", "summary.csv", "report.html"
+LONGEST_STEM = 200
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The folder that the user named, or the stem of a new numbered one."""
+
+    path: Path
+    is_named: bool
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """A run's files, ready to be written here or on another machine."""
+
+    files: Mapping[str, bytes]
+    is_partial: bool
+    warnings: tuple[str, ...]
+    interrupted: bool
+
+
+@dataclass(frozen=True)
+class Saved:
+    """`interrupted` is a Ctrl-C while the report was drawn, which cost only the report."""
+
+    folder: Path
+    warnings: tuple[str, ...]
+    interrupted: bool
+
+
+def is_run(folder: str | os.PathLike[str]) -> bool:
+    return holds_run(Path(folder) / POSTERIOR)
+
+
+def load(folder: str | os.PathLike[str]) -> Run:
+    """Open a run folder, or its `posterior.nc`."""
+    path = Path(folder)
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        path = path / POSTERIOR
+    if not os.path.lexists(path) or path.suffix != ".nc":
+        raise DataError(f"{folder}: there is no run here. Give the folder that `bayesdsl run` wrote {POSTERIOR} in.")
+    return decode(path)
+
+
+def reserve(destination: str | os.PathLike[str] | None, stem: str) -> Destination:
+    """Refuse now what `save` would fail on after all the sampling."""
+    path = Path(stem if destination is None else destination)
+    try:
+        if destination is None:
+            path = Path(_short(path.name or "model"))
+        elif not _is_replaceable(path):
+            raise ModelError(
+                f"`{path}` exists and is not a bayesdsl run, so it is left alone. Give --out a new or empty folder."
+            )
+        home = _home(path, destination is not None)
+        with stage(home) as hidden:
+            write_durably(hidden / "probe", b"probe")
+        remove_abandoned(home)
+    except OSError as error:
+        raise unwritable(path, error) from error
+    return Destination(path, destination is not None)
+
+
+def save(run: Run, destination: Destination, *, report: bool = True) -> Saved:
+    return publish(render(run, report), destination)
+
+
+def publish(rendered: Rendered, destination: Destination) -> Saved:
+    warnings = list(rendered.warnings)
+    try:
+        with stage(_home(destination.path, destination.is_named)) as hidden:
+            for name, content in rendered.files.items():
+                try:
+                    write_durably(hidden / name, content)
+                except OSError as error:
+                    if name != REPORT:
+                        raise
+                    (hidden / name).unlink(missing_ok=True)
+                    warnings.append(_no_report(error))
+            folder = _move_in(hidden, destination, rendered.is_partial, warnings)
+    except OSError as error:
+        raise unwritable(destination.path, error) from error
+    return Saved(folder, tuple(warnings), rendered.interrupted)
+
+
+def write_report(run: Run, folder: str | os.PathLike[str]) -> Path:
+    """Write the report again, and the summary if it is gone."""
+    from bayesdsl.results.report import report_html
+
+    folder = Path(folder)
+    write_whole(folder / REPORT, report_html(run).encode(errors="replace"))
+    if not (folder / SUMMARY).exists():
+        write_whole(folder / SUMMARY, summarize(run).csv_file())
+    return folder / REPORT
+
+
+def render(run: Run, report: bool) -> Rendered:
+    """Whatever goes wrong in the parts that can be made again later must not cost the draws."""
+    further, page, warnings, interrupted = {}, {}, [], False
+    try:
+        try:
+            further = model_groups(run, STORED_VALUES)
+        except Exception as error:
+            warnings.append(f"{POSTERIOR} has the draws, but not ArviZ's groups about the data: {error}")
+        if report:
+            from bayesdsl.results.report import report_html
+
+            page = {REPORT: report_html(run).encode(errors="replace")}
+    except KeyboardInterrupt:
+        interrupted = True
+        warnings.append(_no_report("interrupted"))
+    except Exception as error:
+        warnings.append(_no_report(error))
+    files = {POSTERIOR: encode(run, further), SUMMARY: summarize(run).csv_file(), **page}
+    return Rendered(files, run.record.interrupted, tuple(warnings), interrupted)
+
+
+def _no_report(cause: object) -> str:
+    return f"The draws are saved, but not the report ({cause}). `bayesdsl report` on the folder tries again."
+
+
+def _home(path: Path, is_named: bool) -> Path:
+    """Where a run is staged. An existing folder may be the only writable place, or a disk of its own."""
+    if is_named and path.is_dir():
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.parent
+
+
+def _is_replaceable(path: Path) -> bool:
+    if not path.is_dir():
+        return not path.exists() and not path.is_symlink()
+    if (path / SUMMARY).is_dir() or (path / REPORT).is_dir():
+        return False
+    return is_run(path) or all(each.name.startswith(STAGE_PREFIX) for each in path.iterdir())
+
+
+def _move_in(hidden: Path, destination: Destination, partial: bool, warnings: list[str]) -> Path:
+    path = destination.path
+    if not destination.is_named:
+        return _numbered(hidden, path)
+    if _claim(hidden, path):
+        return path
+    cause = "now holds something that is not a run"
+    if path.is_dir():
+        with exclusive(path):
+            if partial and is_run(path):
+                cause = "holds an earlier run, which a partial one does not replace"
+            elif _is_replaceable(path):
+                try:
+                    _replace(hidden, path)
+                except PermissionError as error:
+                    cause = f"could not be replaced ({error.strerror}; is one of its files open?)"
+                else:
+                    return path
+    beside = path.resolve()
+    folder = _numbered(hidden, beside.with_name(_short(beside.name) + "-partial" * partial))
+    warnings.append(f"`{path}` {cause}, so this run is in `{folder}`.")
+    return folder
+
+
+def _claim(hidden: Path, path: Path) -> bool:
+    """Renaming a folder fails if another writer got there first, so no two runs can take one name."""
+    if os.path.lexists(path):
+        return False
+    try:
+        hidden.rename(path)
+    except OSError:
+        if os.path.lexists(path):
+            return False
+        raise
+    return True
+
+
+def _numbered(hidden: Path, stem: Path) -> Path:
+    pattern = re.compile(re.escape(stem.name) + r"-([0-9]{1,9})")
+    last = max((int(found[1]) for each in stem.parent.iterdir() if (found := pattern.fullmatch(each.name))), default=0)
+    paths = (stem.with_name(f"{stem.name}-{number}") for number in itertools.count(last + 1))
+    return next(path for path in paths if _claim(hidden, path))
+
+
+def _replace(hidden: Path, folder: Path) -> None:
+    """Swap the run's own files, leaving the user's. No instant shows files of two runs together, or no draws."""
+    with stage(folder) as earlier:
+        try:
+            for name in (REPORT, SUMMARY):
+                if os.path.lexists(folder / name):
+                    (folder / name).rename(earlier / name)
+            (hidden / POSTERIOR).replace(folder / POSTERIOR)
+        finally:
+            for file in list((earlier if (hidden / POSTERIOR).exists() else hidden).iterdir()):
+                file.rename(folder / file.name)
+
+
+def _short(name: str) -> str:
+    return os.fsencode(name)[:LONGEST_STEM].decode(errors="ignore")

@@ -1,0 +1,100 @@
+"""How well the model fits each outcome: a predictive check, and the rows that it did not expect."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+
+from bayesdsl.mcmc.target import Floats, Integers
+from bayesdsl.model import Observation
+from bayesdsl.results.loo import efficiency, leave_one_out
+from bayesdsl.results.pareto import largest_reliable_shape
+from bayesdsl.results.pointwise import every_row, log_likelihoods, replicates
+from bayesdsl.results.report.predictive import Check, Sample, check_for
+from bayesdsl.results.run import Run
+
+MOST_OUTCOMES = 6
+DRAWS = 1_000
+MOST_ROWS = 2_000
+SURPRISING = 0.005
+"""The chance, from the other rows, of a value as far out on its side."""
+MOST_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """A place in the data and never its values, which are a patient's."""
+
+    place: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class OutcomeCheck:
+    name: str
+    total: int
+    examined: int
+    check: Check | None
+    misfits: list[Misfit]
+    surprising: int
+    by_chance: int
+    """How many surprising rows a right model could well have."""
+    influential: int
+
+
+def outcome_checks(run: Run) -> list[OutcomeCheck]:
+    observed = [(name, each) for name, each in run.graph.observations.items() if len(each.elements)][:MOST_OUTCOMES]
+    return [_outcome_check(run, name, each, MOST_ROWS // len(observed)) for name, each in observed]
+
+
+def _outcome_check(run: Run, name: str, observation: Observation, most_values: int) -> OutcomeCheck:
+    graph, rng = run.graph, run.rng("report")
+    rows = every_row(graph, name)
+    if observation.weights is not None:
+        rows = rows[observation.weights > 0]
+    total, most = len(rows), max(1, most_values // observation.values[0].size)
+    if not total:
+        return OutcomeCheck(name, 0, 0, None, [], 0, 0, 0)
+    if total > most:
+        rows = np.sort(rng.choice(rows, most, replace=False))
+    count, draws = min(DRAWS, run.count), run.values(DRAWS)
+    outcomes = replicates(graph, draws, count, name, rows, rng)
+    left_out = leave_one_out(log_likelihoods(graph, draws, count, name, rows), efficiency(run, count))
+    is_influential = left_out.pareto_k > largest_reliable_shape(count)
+    # Where leaving a row out cannot be estimated, the full posterior gives the cautious answer.
+    weights = np.where(is_influential[:, None], 1 / count, left_out.weights)
+    below, above = _tails(observation, rows, outcomes, weights)
+    is_surprising = np.minimum(below, above) < SURPRISING
+    is_categorical = observation.family in ("categorical", "bernoulli")
+    order = np.lexsort((left_out.elpd, ~is_surprising))
+    misfits = []
+    for at in order[(is_surprising | is_influential)[order]][:MOST_LISTED]:
+        side = "higher" if above[at] < below[at] else "lower"
+        surprise = "an outcome that the model thought very unlikely" if is_categorical else f"far {side} than expected"
+        reasons = [surprise] * int(is_surprising[at]) + ["sways the fit strongly by itself"] * int(is_influential[at])
+        misfits.append(Misfit(PurePath(observation.place(int(rows[at]))).name, "; ".join(reasons)))
+    expected = 2 * SURPRISING * len(rows) * observation.values[0].size
+    return OutcomeCheck(
+        name,
+        total,
+        len(rows),
+        check_for(Sample(name, observation, rows, outcomes), rng),
+        misfits,
+        int(is_surprising.sum()),
+        int(expected + 2.5 * np.sqrt(expected) + 0.5),
+        int(is_influential.sum()),
+    )
+
+
+def _tails(observation: Observation, rows: Integers, outcomes: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """For each row, the chance of an outcome at most, and at least, what was recorded."""
+    values, censored = observation.values[rows], observation.censored[rows]
+    highest = values if observation.ends is None else np.where(censored == 2, observation.ends[rows], values)
+    if observation.family == "categorical":
+        at_most = at_least = outcomes == values
+    else:
+        at_most, at_least = ~(outcomes > highest), ~(outcomes < values)
+    below, above = (
+        np.einsum("ij,jik->ik", weights, each.reshape(*each.shape[:2], -1)).min(axis=1) for each in (at_most, at_least)
+    )
+    return np.where(censored == 1, 1.0, below), np.where(censored == -1, 1.0, above)

@@ -1,0 +1,196 @@
+"""Posterior predictive checks: the data beside data sets that the fitted model makes, in a view that suits it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+
+from bayesdsl.mcmc.target import Floats, Integers
+from bayesdsl.model import Observation
+from bayesdsl.results.report.survival import kaplan_meier, recensored, turnbull
+from bayesdsl.results.report.svg import Chart, Tick, padded, ticks
+from bayesdsl.results.run import spaced
+
+CATEGORY_FAMILIES = ("categorical", "ordered_logistic", "ordered_probit")
+BAND = (0.025, 0.5, 0.975)
+MOST_BINS = 20
+SURVIVAL_REPLICATES = 300
+SURVIVAL_TIMES = 60
+DISAGREEMENT = 0.01
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows of an outcome, and new outcomes (draw, row) for the same rows."""
+
+    name: str
+    observation: Observation
+    rows: Integers
+    outcomes: Floats
+
+    @property
+    def values(self) -> Floats:
+        return self.observation.values[self.rows]
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.rows)) if self.observation.weights is None else self.observation.weights[self.rows]
+
+
+@dataclass(frozen=True)
+class Check:
+    chart: Markup
+    caption: str
+    agrees: bool | None
+    """None where the view allows no fair test."""
+
+
+def check_for(sample: Sample, rng: np.random.Generator) -> Check | None:
+    if not np.isfinite(sample.outcomes).any():
+        return None
+    if sample.observation.censored[sample.rows].any():
+        return _survival(sample, rng)
+    if sample.observation.family == "bernoulli":
+        return _calibration(sample)
+    return _frequencies(sample)
+
+
+def agrees(observed: Floats, replicated: Floats) -> bool:
+    """Whether the data's largest departure from the model is one that the model's own data sets show too."""
+    centre, spread = replicated.mean(axis=0), replicated.std(axis=0)
+    spread = spread + 0.2 * spread.mean() + 1e-12
+    own = (np.abs(replicated - centre) / spread).max(axis=1)
+    return bool(np.mean(own >= (np.abs(observed - centre) / spread).max() - 1e-9) >= DISAGREEMENT)
+
+
+def _frequencies(sample: Sample) -> Check:
+    observation, values = sample.observation, sample.values.ravel()
+    outcomes = sample.outcomes.reshape(len(sample.outcomes), -1)
+    weights = np.repeat(sample.weights, len(values) // len(sample.rows))
+    edges = _edges(values, outcomes, observation.discrete)
+    observed, replicated = _shares(values[None], weights, edges)[0], _shares(outcomes, weights, edges)
+    extent = (float(edges[0]), float(edges[-1]))
+    marks = ticks(*extent, whole=observation.discrete)
+    if observation.family in CATEGORY_FAMILIES and observation.labels is not None and len(observation.labels) <= 8:
+        room = 44 // len(observation.labels)
+        marks = [
+            (at, _cut(str(label), room)) for at, label in enumerate(observation.labels, 1) if extent[0] < at < extent[1]
+        ]
+    chart = _compared(sample.name, edges, observed, replicated, marks, sample.name)
+    caption = "Dots are the share of the data at each value. Boxes are the range that the model expects (95%)."
+    if observation.weights is not None:
+        return Check(chart, caption + " Weighted rows are drawn once each, which widens the boxes.", None)
+    return Check(chart, caption, agrees(observed, replicated))
+
+
+def _calibration(sample: Sample) -> Check:
+    """The overall rate of a yes/no outcome always fits, so rows are grouped by their predicted chance."""
+    chances, weights = sample.outcomes.mean(axis=0), sample.weights
+    ordered = np.sort(chances)
+    count = int(np.clip(len(chances) // 25, 1, 8))
+    noise = 4 * math.sqrt(0.25 / len(sample.outcomes))
+    # Rows with one and the same chance differ here by noise alone, and belong in one group.
+    gaps = np.flatnonzero(np.diff(ordered) > noise / 2)
+    if len(gaps) < count and all(np.ptp(part) < 2 * noise for part in np.split(ordered, gaps + 1)):
+        cuts = ordered[gaps + 1]
+    else:
+        cuts = np.unique(ordered[spaced(len(ordered), count)[1:]])
+    groups = np.unique(np.searchsorted(cuts, chances, side="right"), return_inverse=True)[1]
+    members = (groups[:, None] == np.arange(groups.max() + 1)) * weights[:, None]
+    members /= members.sum(axis=0)
+    marks = [(float(at), f"{100 * each:.{int(each < 0.095)}f}%") for at, each in enumerate(chances @ members)]
+    observed, replicated = sample.values @ members, sample.outcomes @ members
+    edges = np.arange(len(marks) + 1) - 0.5
+    chart = _compared(sample.name, edges, observed, replicated, marks, "rows grouped by predicted chance")
+    caption = "Dots are how often the outcome happened in each group. Boxes are the range that the model expects (95%)."
+    return Check(chart, caption, agrees(observed, replicated) if sample.observation.weights is None else None)
+
+
+def _survival(sample: Sample, rng: np.random.Generator) -> Check:
+    observation, rows, times, weights = sample.observation, sample.rows, sample.values, sample.weights
+    kinds = observation.censored[rows]
+    ends = times if observation.ends is None else np.where(kinds == 2, observation.ends[rows], times)
+    entry = (
+        np.full(len(rows), -np.inf)
+        if observation.entry is None
+        else np.nan_to_num(observation.entry[rows], nan=-np.inf)
+    )
+    outcomes = sample.outcomes[spaced(len(sample.outcomes), SURVIVAL_REPLICATES)]
+    extent = padded(min(0.0, times.min()), np.concatenate([times, ends[np.isfinite(ends)]]).max(), 0)
+    grid = np.linspace(*extent, SURVIVAL_TIMES)
+    if np.isin(kinds, (0, 1)).all():
+        # A count that is censored at c is at least c, so it is known to be above c - 1 only.
+        times = times - 0.5 * (kinds == 1) * observation.discrete
+        observed = kaplan_meier(times, kinds == 0, entry, weights, grid)
+        limits = recensored(times, kinds == 1, entry, len(outcomes), rng)
+        replicated = np.array(
+            [
+                kaplan_meier(np.fmin(new, limit), new <= limit, entry, weights, grid)
+                for new, limit in zip(outcomes, limits, strict=True)
+            ]
+        )
+        estimate, fits = "Kaplan-Meier", agrees(observed, replicated) if observation.weights is None else None
+    else:
+        lower, upper = (
+            np.where(kinds == -1, -np.inf, times),
+            np.where(kinds == 1, np.inf, np.nan_to_num(ends, nan=np.inf)),
+        )
+        grid, observed = turnbull(lower, upper, weights)
+        replicated = np.column_stack([(outcomes > each) @ weights for each in grid]) / weights.sum()
+        estimate, fits = "Turnbull", None
+    y_ticks = ticks(0, 1, 4, percent=True)
+    chart = Chart(f"Survival curve of {sample.name}", extent, (0, 1), height=210, y_ticks=y_ticks, x_title=sample.name)
+    low, _, high = np.quantile(replicated, BAND, axis=0)
+    chart.band(grid, low, high, "outside")
+    chart.line(np.repeat(grid, 2)[1:], np.repeat(observed, 2)[:-1], "data")
+    caption = (
+        f"The line is the share of the data beyond each value, allowing for censoring ({estimate}). "
+        "The band is the range that the model expects (95%)."
+    )
+    return Check(chart.svg(ticks(*extent)), caption, fits)
+
+
+def _compared(name: str, edges: Floats, observed: Floats, replicated: Floats, marks: list[Tick], title: str) -> Markup:
+    low, _, high = np.quantile(replicated, BAND, axis=0)
+    top = min(1.0, 1.05 * max(float(high.max()), float(observed.max()))) or 1.0
+    chart = Chart(
+        f"Predictive check of {name}",
+        (edges[0], edges[-1]),
+        (0, top),
+        height=210,
+        y_ticks=ticks(0, top, 5, percent=True),
+        x_title=_cut(title, 40),
+    )
+    centres, reach = (edges[:-1] + edges[1:]) / 2, np.minimum(0.4 * np.diff(edges), (edges[-1] - edges[0]) / 14)
+    chart.bars(centres - reach, centres + reach, low, high, "outside")
+    chart.dots(centres, observed, "observed")
+    return chart.svg(marks)
+
+
+def _edges(values: Floats, outcomes: Floats, discrete: bool) -> Floats:
+    """Bins over nearly all of the data and the model's outcomes. The outer bins also take what lies beyond."""
+    some = outcomes[:: max(1, outcomes.size // 50_000)]
+    ends = np.concatenate(
+        [np.quantile(each, [0.005, 0.995], method="nearest") for each in (values, some[np.isfinite(some)]) if each.size]
+    )
+    reach = max(ends[1] - ends[0], 1.0 * discrete) or np.inf
+    low, high = padded(max(ends.min(), ends[0] - reach), min(ends.max(), ends[1] + reach), 0)
+    if discrete and max(abs(low), abs(high)) < 1e12:
+        step = math.ceil((high - low + 1) / MOST_BINS)
+        return np.arange(math.floor(low) - 0.5, math.ceil(high) + 0.5 + step - 0.5, step, dtype=float)
+    return np.linspace(low, high, int(np.clip(1.5 * math.sqrt(len(values)), 5, MOST_BINS)) + 1)
+
+
+def _shares(outcomes: Floats, weights: Floats, edges: Floats) -> Floats:
+    """The share of each row of `outcomes` in each of these equal bins."""
+    bins = len(edges) - 1
+    places = np.nan_to_num((np.clip(outcomes, edges[0], edges[-1]) - edges[0]) / (edges[1] - edges[0]))
+    cells = np.minimum(places.astype(np.int64), bins - 1) + bins * np.arange(len(outcomes))[:, None]
+    totals = np.bincount(cells.ravel(), np.broadcast_to(weights, cells.shape).ravel(), bins * len(outcomes))
+    return np.asarray(totals.reshape(-1, bins) / weights.sum())
+
+
+def _cut(label: str, room: int) -> str:
+    room = room if label.isascii() else room * 3 // 5
+    return label if len(label) <= room else label[: room - 1] + "…"

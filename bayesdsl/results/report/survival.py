@@ -1,0 +1,51 @@
+"""Survival curves estimated from censored values alone, with no model."""
+
+from typing import Literal
+
+import numpy as np
+
+from bayesdsl.mcmc.target import Flags, Floats
+from bayesdsl.results.run import spaced
+
+TURNBULL_POINTS = 150
+TURNBULL_STEPS = 300
+
+
+def kaplan_meier(times: Floats, is_event: Flags, entry: Floats, weights: Floats, grid: Floats) -> Floats:
+    """The share surviving beyond each of `grid`. A row is at risk from its entry to its time."""
+    moments, which = np.unique(times[is_event], return_inverse=True)
+    at_risk = _total_up_to(entry, weights, moments, "right") - _total_up_to(times, weights, moments, "left")
+    hazard = np.bincount(which, weights[is_event], len(moments)) / np.maximum(at_risk, 1e-300)
+    survival = np.concatenate([[1.0], np.cumprod(1 - np.minimum(hazard, 1))])
+    return np.asarray(survival[np.searchsorted(moments, grid, side="right")])
+
+
+def recensored(times: Floats, is_censored: Flags, entry: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """When follow-up would have ended (count, row): as recorded, or for an event, drawn from the later endings."""
+    endings, ones = np.unique(times[is_censored]), np.ones(len(times))
+    remaining = kaplan_meier(times, is_censored, entry, ones, endings)
+    so_far = np.concatenate([[1.0], remaining])[np.searchsorted(endings, times)]
+    drawn = np.searchsorted(-remaining, -so_far * rng.random((count, len(times))))
+    return np.where(is_censored, times, np.maximum(times, np.append(endings, np.inf)[drawn]))
+
+
+def turnbull(lower: Floats, upper: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Points, and the share beyond each, for values known only to lie in (lower, upper] (Turnbull 1976)."""
+    ends = np.unique(np.concatenate([lower, upper]))
+    ends = ends[np.isfinite(ends)]
+    grid = np.unique(np.append(ends[spaced(len(ends), TURNBULL_POINTS)], ends[-1]))
+    last = np.searchsorted(grid, upper)
+    first = np.minimum(np.searchsorted(grid, lower, side="right"), last)
+    cells = len(grid) + 1
+    mass = np.full(cells, 1 / cells)
+    for _ in range(TURNBULL_STEPS):
+        total = np.concatenate([[0.0], np.cumsum(mass)])
+        claim = weights / np.maximum(total[last + 1] - total[first], 1e-12)
+        mass *= np.cumsum(np.bincount(first, claim, cells + 1) - np.bincount(last + 1, claim, cells + 1))[:-1]
+        mass = np.maximum(mass, 0) / weights.sum()
+    return grid, 1 - np.cumsum(mass)[:-1]
+
+
+def _total_up_to(values: Floats, weights: Floats, points: Floats, side: Literal["left", "right"]) -> Floats:
+    order = np.argsort(values)
+    return np.asarray(np.concatenate([[0.0], np.cumsum(weights[order])])[np.searchsorted(values[order], points, side)])

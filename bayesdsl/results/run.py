@@ -1,0 +1,227 @@
+"""A finished run as plain values: its draws, what they are draws of, and how they were made."""
+
+import dataclasses
+import importlib.metadata
+import math
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesdsl.errors import ModelError, Source
+from bayesdsl.mcmc import Diagnostics, Sampled, Settings
+from bayesdsl.mcmc.target import Flags, Floats, Target
+
+if TYPE_CHECKING:
+    from bayesdsl.model import Dimension, Graph
+
+DEFAULT_PROB = 0.95
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """A dimension's name and labels."""
+
+    name: str
+    labels: NDArray[Any]
+    is_rows: bool = False
+
+    @classmethod
+    def of(cls, dimensions: Sequence["Dimension"]) -> tuple["Coordinate", ...]:
+        return tuple(cls(each.name, np.asarray(each.labels), each.is_rows) for each in dimensions)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A variable whose elements are consecutive columns of the draws."""
+
+    name: str
+    role: str
+    dims: tuple[Coordinate, ...] = ()
+    is_truth: bool = False
+    is_discrete: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(each.labels) for each in self.dims)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Record:
+    """How the draws were made. Saved runs hold these fields, so a new one needs a default."""
+
+    seed: int
+    sampler: str
+    reason: str
+    prob: float = DEFAULT_PROB
+    model_name: str = ""
+    model_text: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
+    compile_time: float = 0.0
+    sampling_time: float = 0.0
+    interrupted: bool = False
+    observed: Sequence[str] = ()
+    """What was observed, and what is only predicted."""
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    problems: Sequence[str] = ()
+    swappable: Sequence[Mapping[str, Any]] = ()
+    """The `names` and `advice` of each mixture whose components can swap labels."""
+
+
+class Origin:
+    """The model and data behind a run. A loaded run is built into a graph only when something needs one."""
+
+    def __init__(self, record: Record, arrays: Mapping[str, NDArray[Any]], graph: "Graph | None" = None) -> None:
+        self._record, self._arrays, self._graph = record, arrays, graph
+
+    def arrays(self) -> Mapping[str, NDArray[Any]]:
+        return self._arrays if self._graph is None else self._graph.dataset.to_arrays()
+
+    def graph(self) -> "Graph":
+        if self._graph is None:
+            from bayesdsl.data import Dataset
+            from bayesdsl.model import build_graph
+            from bayesdsl.syntax import parse
+
+            program = parse(Source(self._record.model_name, self._record.model_text))
+            drop_missing = bool(self._record.options.get("drop_missing"))
+            self._graph = build_graph(program, Dataset.from_arrays(self._arrays), drop_missing=drop_missing)
+            self._arrays = {}
+        return self._graph
+
+    def __reduce__(self) -> tuple[type["Origin"], tuple[Record, Mapping[str, NDArray[Any]]]]:
+        return Origin, (self._record, self.arrays())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """`draws` and `warmup` are (chain, draw, column), with one column for each of `names`."""
+
+    variables: tuple[Quantity, ...]
+    names: Sequence[str]
+    draws: Floats
+    warmup: Floats
+    stats: Mapping[str, NDArray[Any]]
+    diagnostics: Diagnostics
+    record: Record
+    origin: Origin | None
+    """None for a density given as a Python function."""
+
+    @property
+    def graph(self) -> "Graph":
+        if self.origin is None:
+            raise ModelError(
+                "this run sampled a Python function, so it has no model to answer from. "
+                "Work with its draws instead: `fit.to_arviz().posterior`."
+            )
+        return self.origin.graph()
+
+    @property
+    def count(self) -> int:
+        """The draws of all chains together."""
+        return int(self.draws.shape[0] * self.draws.shape[1])
+
+    @property
+    def is_truth(self) -> Flags:
+        return self.by_column([each.is_truth for each in self.variables])
+
+    @property
+    def smallest_ess(self) -> float:
+        """The smallest tail ESS: how many independent tries an event that never showed has had."""
+        return float(np.nanmin(self.diagnostics.ess_tail, initial=self.count))
+
+    def by_column(self, flags: Sequence[bool]) -> Flags:
+        return np.repeat(np.array(flags, dtype=bool), np.array([each.size for each in self.variables], dtype=int))
+
+    def columns(self) -> Iterator[tuple[Quantity, slice]]:
+        start = 0
+        for variable in self.variables:
+            yield variable, slice(start, start + variable.size)
+            start += variable.size
+
+    def values(self, most: int | None = None) -> dict[str, Floats]:
+        """Each variable's draws, chain after chain; `most` evenly spaced ones if there are more."""
+        flat = self.draws.reshape(self.count, len(self.names))
+        if most is not None and most < self.count:
+            flat = flat[spaced(self.count, most)]
+        return {each.name: flat[:, columns].reshape(len(flat), *each.shape) for each, columns in self.columns()}
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A stream that depends on the seed alone, so that a saved run always gives the same answer."""
+        return np.random.default_rng([self.record.seed, *purpose.encode()])
+
+
+def spaced(count: int, most: int) -> NDArray[np.int64]:
+    """At most `most` evenly spaced positions among `count`."""
+    taken = min(count, most)
+    return np.arange(taken, dtype=np.int64) * count // max(taken, 1)
+
+
+def checked_prob(prob: object) -> float:
+    if isinstance(prob, bool) or not isinstance(prob, int | float) or not 0 < prob < 1:
+        raise ModelError(f"--prob must be between 0 and 1, such as 0.95, but it is {prob!r}.")
+    return float(prob)
+
+
+@cache
+def versions() -> dict[str, str]:
+    installed = {name: importlib.metadata.version(name) for name in ("bayesdsl", "llvmlite")}
+    return {**installed, "numpy": np.__version__, "python": platform.python_version()}
+
+
+def make_run(
+    graph: "Graph | None", target: Target, sampled: Sampled, settings: Settings, options: Mapping[str, Any]
+) -> Run:
+    record = Record(
+        seed=int(settings.seed),
+        sampler=sampled.sampler,
+        reason=sampled.reason,
+        prob=checked_prob(options.get("prob", DEFAULT_PROB)),
+        options={**dataclasses.asdict(settings), **options},
+        versions=versions(),
+        compile_time=target.compile_time + sampled.compile_time,
+        sampling_time=sampled.sampling_time,
+        interrupted=sampled.interrupted,
+        notes=sampled.notes,
+        problems=sampled.problems,
+    )
+    names = list(target.quantity_names)
+    if graph is None:
+        variables, origin = _black_box_variables(names), None
+    else:
+        variables = tuple(
+            Quantity(each.name, each.role, Coordinate.of(each.dims), each.is_truth, each.is_discrete)
+            for each in graph.reported
+        )
+        record = dataclasses.replace(
+            record,
+            # The folders above a model's file can name a person or a study.
+            model_name=PurePath(graph.program.source.name).name,
+            model_text=graph.program.source.text,
+            observed=graph.notes,
+            warnings=graph.warnings,
+            swappable=[{"names": list(each.names), "advice": each.advice} for each in graph.swappable],
+        )
+        origin = Origin(record, {}, graph)
+    return Run(variables, names, sampled.quantities, sampled.warmup, sampled.stats, sampled.diagnostics, record, origin)
+
+
+def _black_box_variables(names: Sequence[str]) -> tuple[Quantity, ...]:
+    """One vector where the names are `x[0]`, `x[1]` and so on, and otherwise a scalar for each name."""
+    base = names[0].partition("[")[0]
+    for first in (0, 1):
+        labels = np.arange(first, first + len(names))
+        if list(names) == [f"{base}[{label}]" for label in labels]:
+            return (Quantity(base, "unknown", (Coordinate(f"{base}_dim", labels),)),)
+    return tuple(Quantity(name, "unknown") for name in names)

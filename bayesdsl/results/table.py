@@ -1,0 +1,107 @@
+"""Columns of results, as a DataFrame, JSON rows, CSV or terminal text."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesdsl.results.digits import plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Cells = Sequence[Any] | NDArray[Any]
+
+FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+NUMBER = re.compile(r"[+-]?(?:[\d.,]+(?:[eE][+-]?\d+)?|inf)")
+NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`notes` are sentences that a reader of the table must also see."""
+
+    columns: Mapping[str, Cells]
+    notes: Sequence[str] = ()
+
+    def frame(self) -> "pd.DataFrame":
+        """Indexed by `name` where that is the first column. The notes are in `attrs["notes"]`."""
+        import pandas as pd
+
+        frame = pd.DataFrame(dict(self.columns))
+        if next(iter(self.columns), None) == "name":
+            frame.index = pd.Index(frame["name"].to_numpy())
+        frame.attrs["notes"] = list(self.notes)
+        return frame
+
+    def rows(self) -> list[dict[str, Any]]:
+        """JSON has no NaN or infinity, so these become None."""
+        return [
+            {
+                name: None if isinstance(cell, float) and not math.isfinite(cell) else cell
+                for name, cell in zip(self.columns, row, strict=True)
+            }
+            for row in self._records()
+        ]
+
+    def csv(self) -> str:
+        columns = [[_csv_cell(name), *map(_csv_cell, _listed(cells))] for name, cells in self.columns.items()]
+        return "".join(",".join(row) + "\n" for row in zip(*columns, strict=True))
+
+    def csv_file(self) -> bytes:
+        """Excel takes a file with no byte-order mark for the local code page, which only ASCII survives."""
+        text = self.csv()
+        return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+    def text(self) -> str:
+        body = [[plain(cell, 4) if isinstance(cell, float) else str(cell) for cell in row] for row in self._records()]
+        first = next(self._records(), ())
+        words = [index for index, cell in enumerate(first) if isinstance(cell, str)]
+        return "\n".join(aligned([list(self.columns), *body], left=words))
+
+    def _records(self) -> Iterator[tuple[Any, ...]]:
+        return zip(*map(_listed, self.columns.values()), strict=True)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list[str]:
+    """Lines whose columns line up in a terminal. A row of one cell is a line of its own."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*(row for row in rows if len(row) > 1), strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        spaces = " " * (widths[index] - _width(cell))
+        return cell + spaces if index in left else spaces + cell
+
+    return ["  ".join(map(padded, range(len(row)), row)).rstrip() if len(row) > 1 else row[0] for row in rows]
+
+
+def printable(text: str) -> str:
+    """A label may hold line breaks or a terminal's control codes, which are shown and not obeyed."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _listed(cells: Cells) -> list[Any]:
+    if isinstance(cells, np.ndarray):
+        return list(cells.tolist())
+    return [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+
+
+def _csv_cell(cell: Any) -> str:
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else repr(cell)
+    text = "" if cell is None else str(cell)
+    if FORMULA.match(text) and not NUMBER.fullmatch(text.strip()):
+        # A spreadsheet would run this cell as a formula.
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text

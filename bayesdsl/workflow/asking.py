@@ -1,0 +1,95 @@
+"""Any expression of a model's names, summarised over the saved draws."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesdsl.errors import ModelError, Source, listing
+from bayesdsl.limits import MAX_ASKED_VALUES
+from bayesdsl.mcmc import diagnose
+from bayesdsl.model import Graph, query
+from bayesdsl.results import Run, Summary, Verdict, checked_prob
+from bayesdsl.results.estimates import Estimate, estimate
+from bayesdsl.results.pointwise import draw_blocks
+from bayesdsl.results.summary import summary_of
+from bayesdsl.results.verdict import inherited
+from bayesdsl.syntax import nodes, parse_expression, walk
+from bayesdsl.workflow.new_rows import NewData, with_new_rows
+
+# Looser than a run's own rule, which a new function of good draws would often miss by chance.
+MOST_R_HAT = 1.05
+LEAST_ESS = 100
+ROUGH_EVENT = 0.2
+
+
+def ask(
+    run: Run,
+    expressions: Sequence[str],
+    new_data: NewData,
+    *,
+    quantiles: Sequence[float] = (),
+    prob: float | None = None,
+) -> tuple[Summary, Verdict]:
+    prob = checked_prob(run.record.prob if prob is None else prob)
+    if not expressions or not all(isinstance(each, str) for each in expressions):
+        raise ModelError('give one or more expressions as text, such as "effect > 0".')
+    for level in quantiles:
+        if isinstance(level, bool) or not isinstance(level, int | float) or not 0 < level < 1:
+            raise ModelError(f"--quantiles takes numbers between 0 and 1, such as 0.001, but it has {level!r}.")
+    levels = list(dict.fromkeys(quantiles))
+    trees = [parse_expression(Source("expression", each)) for each in expressions]
+    graph = run.graph
+    if new_data.data is None and new_data.new:
+        raise ModelError("--new draws the levels of new rows. Give those rows with --data.")
+    if new_data.data is not None:
+        names = {node.name for tree in trees for node in walk(tree) if isinstance(node, nodes.Name)}
+        graph, _ = with_new_rows(run, new_data, names)
+    estimates = [
+        each
+        for text, tree in zip(expressions, trees, strict=True)
+        for each in _estimates(run, graph, text, isinstance(tree, nodes.Name | nodes.Call), prob, levels)
+    ]
+    summary = summary_of(estimates, prob, levels=levels, notes=_rough_events(estimates))
+    return summary, inherited({"": run}, _unsettled(estimates))
+
+
+def _estimates(run: Run, graph: Graph, text: str, is_atom: bool, prob: float, levels: list[float]) -> list[Estimate]:
+    rng = run.rng("ask")
+    first = query(graph, text, run.values(1), rng)
+    size = first.values[0].size
+    if size * run.count > MAX_ASKED_VALUES:
+        raise ModelError(
+            f"`{text}` has {size:,} elements in each of {run.count:,} draws, and the limit is {MAX_ASKED_VALUES:,} "
+            "values. Ask for a summary such as `mean(...)`, for a slice, or for a few rows with --data."
+        )
+    values, start = np.empty((run.count, size)), 0
+    for count, draws in draw_blocks(graph, run.values(), run.count):
+        values[start : start + count] = query(graph, text, draws, rng).values.reshape(-1, size)
+        start += count
+    name = " ".join(text.split())
+    by_chain = values.reshape(*run.draws.shape[:2], size)
+    return estimate(
+        first.element_names(name if is_atom or not first.dims else f"({name})"),
+        by_chain,
+        diagnose(by_chain),
+        is_truth=np.full(size, first.is_truth),
+        is_discrete=np.all(values == np.floor(values), axis=0),
+        prob=prob,
+        smallest_ess=run.smallest_ess,
+        quantiles=levels,
+    )
+
+
+def _rough_events(estimates: Sequence[Estimate]) -> list[str]:
+    rough = [
+        each.name
+        for each in estimates
+        if each.is_truth and each.mean.error > ROUGH_EVENT * min(each.mean.value, 1 - each.mean.value)
+    ]
+    advice = "Define it in the model (`event = ...`), and `run` will sample until it is pinned down."
+    return [f"Few draws decide the probability of {listing(rough, 5)}, so it is rough. {advice}"] if rough else []
+
+
+def _unsettled(estimates: Sequence[Estimate]) -> list[str]:
+    names = [each.name for each in estimates if each.r_hat > MOST_R_HAT or each.ess_bulk < LEAST_ESS]
+    return [f"The chains have not settled {listing(names, 5)}. Fit again with a larger --ess."] if names else []

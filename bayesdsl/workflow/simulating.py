@@ -1,0 +1,163 @@
+"""Independent forward draws from a model: its prior, the outcomes that the prior implies, and fake data."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesdsl import model
+from bayesdsl.errors import ModelError
+from bayesdsl.limits import MAX_ASKED_VALUES
+from bayesdsl.mcmc import Diagnostics, Settings
+from bayesdsl.mcmc.target import Floats
+from bayesdsl.model import Graph, Variable
+from bayesdsl.results import Summary, Table, Verdict
+from bayesdsl.results.estimates import estimate
+from bayesdsl.results.lineage import RANDOM_ROLES, Lineage
+from bayesdsl.results.pointwise import draw_blocks, largest_size
+from bayesdsl.results.summary import summary_of
+from bayesdsl.results.table import Cells
+from bayesdsl.results.verdict import inherited
+from bayesdsl.workflow.echo import as_read
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_DRAWS, FEWEST_DRAWS = 10_000, 100
+WORK = 20_000_000
+"""Draws times rows, past which the default is fewer draws."""
+MOST_ELEMENTS = 1_000
+"""A longer outcome is kept only through the statistics of each simulated data set."""
+STATISTICS = {"mean": np.mean, "sd": lambda values, axis: np.std(values, axis, ddof=1), "min": np.min, "max": np.max}
+
+
+@dataclass(frozen=True, repr=False)
+class Simulation:
+    """`draws` has each quantity's values, the draws along the first axis."""
+
+    draws: Mapping[str, Floats]
+    table: Summary
+    seed: int
+    graph: Graph
+    first: Mapping[str, Floats]
+    """The whole of the first draw, long outcomes included."""
+    verdict: Verdict = field(default_factory=lambda: inherited({}))
+
+    def summary(self) -> "pd.DataFrame":
+        return self.table.frame()
+
+    def fake_data(self) -> "pd.DataFrame":
+        """The model's columns with the first draw's outcomes, which the model can be fitted to."""
+        return self.fake_table().frame()
+
+    def fake_table(self) -> Table:
+        outcomes = _outcomes(self.graph)
+        lengths = {each.shape for each in outcomes}
+        if len(lengths) != 1 or len(shape := lengths.pop()) > 1:
+            raise ModelError(
+                "the model's outcomes are not the columns of one table, so they make no file of fake data. "
+                "In Python, `model.simulate(...).first` has them."
+            )
+        simulated: dict[str, Cells] = {}
+        for each in outcomes:
+            values = self.first[each.name].ravel()
+            labels = self.graph.observations[each.name].labels if each.name in self.graph.observations else None
+            if labels is not None:
+                simulated[each.name] = [
+                    labels[int(value) - (self.graph.observations[each.name].family != "bernoulli")] for value in values
+                ]
+            else:
+                simulated[each.name] = [
+                    int(value) if each.is_discrete and math.isfinite(value) else value for value in values.tolist()
+                ]
+        table = outcomes[0].dims[0].table if shape else None
+        if table is None:
+            return Table(simulated)
+        if outcomes[0].dims[0].kind == "levels":
+            return Table({outcomes[0].dims[0].name: outcomes[0].dims[0].labels, **simulated})
+        used = {name for each in self.graph.dataset.tables if each.name == table.name for name in each.columns}
+        return as_read(table, simulated, only=used)
+
+    def text(self) -> str:
+        count = len(next(iter(self.draws.values())))
+        return f"{self.table.text()}\n\n{count:,} independent forward draws, fitted to no data; seed {self.seed}."
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def simulate(graph: Graph, settings: Settings, prob: float) -> Simulation:
+    if graph.has_target:
+        raise ModelError(
+            "`target +=` cannot be drawn forward, so a simulation would leave it out. "
+            "Write that term with `~`, or sample the model with `bayesdsl run`."
+        )
+    count = settings.draws or min(MOST_DRAWS, max(FEWEST_DRAWS, WORK // largest_size(graph)))
+    outcomes = {each.name for each in _outcomes(graph)}
+    reported = {each.name for each in graph.reported}
+    variables = [each for each in graph.variables.values() if each.name in reported or each.role in RANDOM_ROLES]
+    kept = [each for each in variables if each.name not in outcomes or math.prod(each.shape) <= MOST_ELEMENTS]
+    if not variables:
+        raise ModelError("the model has nothing to simulate. Give a name a distribution, as in `x ~ normal(0, 1)`.")
+    if count * (sum(math.prod(each.shape) for each in kept) + len(STATISTICS)) > MAX_ASKED_VALUES:
+        raise ModelError(
+            f"{count:,} draws of this model are over the limit of {MAX_ASKED_VALUES:,} values. Take fewer --draws."
+        )
+    rng = np.random.default_rng(settings.seed)
+    parts: dict[str, list[Floats]] = {}
+    first: dict[str, Floats] = {}
+    for size, _ in draw_blocks(graph, {}, count):
+        drawn = model.simulate(graph, size, rng, names=[each.name for each in variables])
+        first = first or {name: each.values[0].copy() for name, each in drawn.items()}
+        for each in variables:
+            values = drawn[each.name].values
+            if each.name in outcomes and values[0].size > 1:
+                with np.errstate(all="ignore"):
+                    for label, statistic in STATISTICS.items():
+                        parts.setdefault(f"{label}({each.name})", []).append(statistic(values.reshape(size, -1), 1))
+            if any(each is other for other in kept):
+                parts.setdefault(each.name, []).append(values)
+    draws = {name: np.concatenate(blocks) for name, blocks in parts.items()}
+    return Simulation(draws, _summary(graph, draws, count, prob), settings.seed, graph, first)
+
+
+def _outcomes(graph: Graph) -> list[Variable]:
+    """What is observed; or in a design with no outcomes yet, the random variables that nothing else depends on."""
+    observed = [each for each in graph.variables.values() if each.role == "observed"]
+    if observed:
+        return observed
+    lineage = Lineage(graph)
+    needed = {parent for name in lineage.distributions for parent in lineage.parents(name) - {name}}
+    last = [each for each in graph.variables.values() if each.role in RANDOM_ROLES and each.name not in needed]
+    by_row = [each for each in last if any(dim.kind == "rows" for dim in each.dims)]
+    return by_row or [each for each in last if each.dims] or last
+
+
+def _summary(graph: Graph, draws: Mapping[str, Floats], count: int, prob: float) -> Summary:
+    names, is_truth = [], []
+    for name in draws:
+        variable = graph.variables.get(name)
+        elements = [name] if variable is None else variable.element_names()
+        names += elements
+        is_truth += [variable is not None and variable.is_truth] * len(elements)
+    values = np.concatenate([each.reshape(count, -1) for each in draws.values()], axis=1, dtype=float)
+    ess = np.full(len(names), float(count))
+    with np.errstate(all="ignore"):
+        diagnostics = Diagnostics(values.std(axis=0) / math.sqrt(count), ess, ess, np.full(len(names), np.nan))
+    estimates = estimate(
+        names,
+        values[None],
+        diagnostics,
+        is_truth=np.array(is_truth, bool),
+        is_discrete=np.all(values == np.floor(values), axis=0),
+        prob=prob,
+        smallest_ess=count,
+    )
+    notes = [
+        f"`{name}` is drawn in full, with none of the censoring that the data has."
+        for name, each in graph.observations.items()
+        if each.censored.any()
+    ]
+    return summary_of(estimates, prob, rest="with --json", notes=notes)
