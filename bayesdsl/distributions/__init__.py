@@ -2,7 +2,6 @@
 
 # Importing a module of families declares them, in the order in which the manual lists them.
 from bayesdsl.distributions import real, positive, bounded, counts, categories, vectors, matrices  # noqa: F401, I001
-from bayesdsl.distributions.factors import reuse_factors
 from bayesdsl.distributions.family import FAMILIES, Family, Parameter
 from bayesdsl.distributions.foreign import foreign_spelling
 from bayesdsl.distributions.functions import ELEMENTWISE, INVERSE_LINKS, KERNELS
@@ -10,6 +9,7 @@ from bayesdsl.distributions.law import Law
 from bayesdsl.distributions.mixtures import hurdle, mixture, zero_inflated
 from bayesdsl.distributions.ordering import ordered
 from bayesdsl.distributions.restrictions import censored_logpdf, truncated
+from bayesdsl.distributions.simplification import simplify
 from bayesdsl.distributions.supports import Requirement, Support
 from bayesdsl.distributions.transforms import Event, Transform
 
@@ -30,7 +30,7 @@ __all__ = [
     "hurdle",
     "mixture",
     "ordered",
-    "reuse_factors",
+    "simplify",
     "truncated",
     "zero_inflated",
 ]

@@ -46,7 +46,7 @@ def beta_proportion(mu: Expr, kappa: Expr) -> Formulas:
 
 @distribution(ANGLE, mu=REAL, kappa=NON_NEGATIVE)
 def von_mises(mu: Expr, kappa: Expr) -> Formulas:
-    """A direction around `mu`, with concentration `kappa`. Bring other angles into range with `atan2(sin(a), cos(a))`."""
+    """A direction around `mu`, with concentration `kappa`. Wrap other angles with `atan2(sin(a), cos(a))`."""
     log_normaliser = LOG_TWO + LOG_PI + (ir.log_bessel_i0(kappa) - kappa)
     mode = mu - 2 * math.pi * ir.round(mu / (2 * math.pi))
 

@@ -117,8 +117,6 @@ def _respelt(name: str) -> str | None:
     if suffix is None:
         return f"`{name}` is spelt `{ours.name}` here. Write `{call}`."
     if suffix == "rng":
-        return (
-            f"`{name}` is Stan's name: here an unknown that nothing observed depends on is drawn. Write `new ~ {call}`."
-        )
+        return f"`{name}` is Stan's name: here an unknown with no data is drawn. Write `new ~ {call}`."
     function = {"lcdf": "logcdf", "lccdf": "logccdf", "cdf": "cdf"}.get(suffix, "logpdf")
     return f"`{name}` is Stan's name. Write `{function}({call}, x)`."

@@ -28,8 +28,8 @@ class Term(NamedTuple):
 def continued_fraction(first: Expr, term: Callable[[Expr], Term]) -> Expr:
     """`first` plus the fraction with levels term(1), term(2), ..., by Steed's algorithm.
 
-    At a whole shape one numerator is zero, which ends the value but not its derivative. So the loop stops on `envelope`,
-    the size that the next change would have if no numerator came near zero.
+    At a whole shape one numerator is zero, which ends the value but not its derivative. So the loop stops on
+    `envelope`, the size that the next change would have if no numerator came near zero.
     """
 
     def step(states: tuple[Expr, ...]) -> tuple[Expr, ...]:

@@ -22,7 +22,9 @@ def invert(tails: Callable[[Expr], Tails], target: Tails, lower: Expr, upper: Ex
     def is_wide(low: Expr, high: Expr) -> Expr:
         return high - low > PRECISION * ir.minimum(ir.abs(low), ir.abs(high)) + TINY
 
-    return _bisect(tails, target, (ir.maximum(lower, -HUGE), ir.minimum(upper, HUGE)), middle, is_wide)
+    x = _bisect(tails, target, (ir.maximum(lower, -HUGE), ir.minimum(upper, HUGE)), middle, is_wide)
+    # A search only closes in on an atom at zero.
+    return ir.where(ir.abs(x) <= 2 * TINY, 0.0, x)
 
 
 def invert_counts(tails: Callable[[Expr], Tails], target: Tails, lower: Expr, upper: Expr) -> Expr:

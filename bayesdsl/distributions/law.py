@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from bayesdsl import ir
 from bayesdsl.distributions import inversion, transforms
@@ -123,6 +124,11 @@ class Law:
         return choose(valid, self.sample(Noise(self.axes | set(axes), observed)), NAN)
 
     def transform(self) -> Transform:
+        return self._transform
+
+    @cached_property
+    def _transform(self) -> Transform:
+        """Made once, so that its free axes are the same at every call."""
         if self.formulas.transform is not None:
             return self.formulas.transform
         if self.support.transform is None:

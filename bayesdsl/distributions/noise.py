@@ -14,23 +14,23 @@ class Noise:
     axes: frozenset[Axis]
     observed: Expr | None = None
     """The data that a draw replicates, for a law that takes its size from them."""
-    zero: Expr = ir.const(0.0)  # noqa: RUF009 (expressions are immutable)
-    """A loop draws anew only what depends on its state, so inside one this is a zero that does."""
+    counter: Expr | None = None
+    """A state of the enclosing loop, if any. A loop draws anew only what depends on its state."""
 
     def along(self, *axes: Axis) -> "Noise":
         return replace(self, axes=self.axes | set(axes))
 
     def at_each_step(self, counter: Expr) -> "Noise":
-        return replace(self, zero=counter * 0.0)
+        return replace(self, counter=counter)
 
     def random(self, kind: str, first: Operand, *others: Operand) -> Expr:
-        return ir.random(kind, self.axes, first + self.zero, *others)
+        return ir.random(kind, self.axes, first if self.counter is None else first + 0.0 * self.counter, *others)
 
     def uniform(self) -> Expr:
-        return self.random("uniform", 0.0, 1.0)
+        return ir.random("random", self.axes) if self.counter is None else ir.exp(-self.exponential())
 
     def normal(self) -> Expr:
-        return self.random("normal", 0.0)
+        return ir.random("standard_normal", self.axes) if self.counter is None else ir.normal_quantile(self.uniform())
 
     def exponential(self) -> Expr:
         return self.random("exponential", 1.0)

@@ -83,7 +83,7 @@ def student_two_sided(nu: Expr, z: Expr) -> tuple[Expr, Expr]:
     """
     squared = ir.square(z)
     is_huge = squared > 1e300
-    # Past overflow, only the leading power of z matters.
+    # With a tiny nu there is mass where the square overflows, and there only the leading power of z matters.
     log_kernel = ir.where(is_huge, -(nu + 1) * (ir.log(ir.abs(z)) - 0.5 * ir.log(nu)), student_log_kernel(nu, squared))
     squared = ir.where(is_huge, 1e300, squared)
     log_fraction, is_far = beta_fraction(0.5 * nu, ir.const(0.5), nu / (nu + squared), squared / (nu + squared))

@@ -71,10 +71,12 @@ def _normalised(law: Law, lower: Expr | None, upper: Expr | None) -> Formulas:
         return from_smaller_tail(_log_mass(law, lower, x) - log_kept, above - log_kept)
 
     def quantile(below: Expr, above: Expr) -> Expr:
-        below, above = below + log_kept, above + log_kept
+        share, below, above = ir.exp(below), below + log_kept, above + log_kept
         below = below if lower is None else ir.log_add_exp(below, law.tails_before(lower)[0])
         above = above if upper is None else ir.log_add_exp(above, law.tails(upper)[1])
         x = law.quantile(*from_smaller_tail(below, above))
+        if lower is not None and upper is not None:
+            x = choose(_is_sliver(law, lower, upper), lower + (upper - lower) * share, x)
         x = x if lower is None else ir.where(x < lower, lower, x)
         return x if upper is None else ir.where(x > upper, upper, x)
 
@@ -84,14 +86,19 @@ def _normalised(law: Law, lower: Expr | None, upper: Expr | None) -> Formulas:
 
 
 def _log_mass(law: Law, start: Expr | None, end: Expr | None) -> Expr:
-    """As `Law.log_mass`, and right too on an interval so narrow that the tails at its ends round to one value."""
     by_tails = law.log_mass(start, end)
-    if start is None or end is None or law.discrete or law.has_atom:
+    if start is None or end is None:
         return by_tails
+    return choose(_is_sliver(law, start, end), law.density(0.5 * start + 0.5 * end) + ir.log(end - start), by_tails)
+
+
+def _is_sliver(law: Law, start: Expr, end: Expr) -> Expr:
+    """Whether the density is level over an interval that holds so little that the tails at its ends cancel."""
+    if law.discrete or law.has_atom:
+        return ir.const(0.0)
     middle = law.density(0.5 * start + 0.5 * end)
     is_level = (ir.abs(law.density(start) - middle) < LEVEL) & (ir.abs(law.density(end) - middle) < LEVEL)
-    is_sliver = is_level & (middle + ir.log(end - start) < math.log(LEVEL))
-    return choose(is_sliver, middle + ir.log(end - start), by_tails)
+    return is_level & (middle + ir.log(end - start) < math.log(LEVEL))
 
 
 def censored_logpdf(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bayesdsl import ir
+from bayesdsl.distributions.factors import with_factor
 from bayesdsl.distributions.formulas import INF, LOG_TWO, Formula, choose, element, known_truth
 from bayesdsl.ir import Axis, Expr
 
@@ -212,7 +213,7 @@ def covariance(event: Event) -> Transform:
         # Dividing by the size keeps the matrix well conditioned at any ordinary start.
         factor = event.triangle(entries / size * pivots, pivots)
         constant = size * LOG_TWO - size * (size - 1) / 2 * math.log(size)
-        return event.gram(factor), constant + (size + 1) * ir.sum(log_pivots, event.axis)
+        return with_factor(event.gram(factor), factor), constant + (size + 1) * ir.sum(log_pivots, event.axis)
 
     def unconstrain(x: Expr) -> Expr:
         factor = ir.cholesky(x, event.axis, event.twin)
@@ -231,8 +232,8 @@ def correlation_from_partials(event: Event, angles: Expr) -> tuple[Expr, Expr]:
     log_unexplained = ir.where(column < ir.iota(event.axis), 2 * (LOG_TWO - angles - ir.softplus(-2 * angles)), 0.0)
     log_room = ir.cumsum(log_unexplained, event.twin) - log_unexplained
     below = ir.tanh(angles) * ir.exp(0.5 * log_room)
-    product = event.gram(event.triangle(below, ir.exp(0.5 * ir.sum(log_unexplained, event.twin))))
-    matrix = ir.where(ir.equal(column, ir.iota(event.axis)), 1.0, product)
+    factor = event.triangle(below, ir.exp(0.5 * ir.sum(log_unexplained, event.twin)))
+    matrix = with_factor(ir.where(ir.equal(column, ir.iota(event.axis)), 1.0, event.gram(factor)), factor)
     return matrix, ir.sum(0.5 * (event.axis.length - column) * log_unexplained, event.axis, event.twin)
 
 
