@@ -9,7 +9,7 @@ from bayesdsl.mcmc import handover
 from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.handover import Handover
 from bayesdsl.mcmc.imh import Independence
-from bayesdsl.mcmc.improper import has_far_plateau, refuse_if_improper
+from bayesdsl.mcmc.improper import looks_improper, refuse_if_improper
 from bayesdsl.mcmc.kernel import Choice, Kernel, Plan, Trouble
 from bayesdsl.mcmc.marginal import Marginal, can_integrate
 from bayesdsl.mcmc.modes import shares
@@ -54,7 +54,7 @@ class _Plan:
         if self._target.discrete.any():
             return self._with_discrete()
         landscape = self._landscape = self._search()
-        if not landscape.modes[0].regular or (not self._target.has_proper_prior and has_far_plateau(landscape)):
+        if looks_improper(landscape):
             self._refuse_if_improper()
         if self._asked in ("imh", "tempering") or (self._asked == "auto" and self._suits_imh(landscape)):
             if landscape.surface.size > MOST_FOR_A_MIXTURE:
@@ -96,7 +96,7 @@ class _Plan:
         if self._crosses(landscape, recent):
             return []
         first, second = landscape.separate_modes[:2]
-        apart = np.abs(first.point - second.point) / np.sqrt((first.frame**2).reshape(len(first.point), -1).sum(axis=1))
+        apart = np.abs(first.point - second.point) / first.widths
         name = self._target.coordinate_names[landscape.surface.coordinates[apart.argmax()]]
         return [
             f"The posterior has {len(landscape.separate_modes)} separate peaks, which differ most in `{name}`, and "
@@ -150,7 +150,7 @@ class _Plan:
     def _imh(self, pilot: Pilot, history: str) -> Choice:
         landscape = pilot.landscape
         starts = landscape.scatter(self._context.settings.chains, self._rng, landscape.modes[0])
-        self._kernel = Independence(landscape.surface, pilot.mixture, starts)
+        self._kernel = Independence(landscape.surface, pilot.proposal, starts, pilot.unmirrored)
         self._tried.append("imh")
         peaks = len(landscape.separate_modes)
         covered = f"all {peaks} peaks" if peaks > 1 else "the posterior"
@@ -227,11 +227,6 @@ class _Plan:
         """Whether every chain came and went between the modes many times."""
         modes = landscape.separate_modes
         points = landscape.surface.from_written(recent.reshape(-1, recent.shape[2]))
-        gaps = [(points - mode.centre).T for mode in modes]
-        distances = [
-            ((gap / mode.frame[:, None] if mode.frame.ndim == 1 else np.linalg.solve(mode.frame, gap)) ** 2).sum(axis=0)
-            for gap, mode in zip(gaps, modes, strict=True)
-        ]
-        nearest = np.argmin(distances, axis=0).reshape(recent.shape[:2])
+        nearest = np.argmin([mode.distances(points) for mode in modes], axis=0).reshape(recent.shape[:2])
         arrivals = np.bincount(nearest[:, 1:][nearest[:, 1:] != nearest[:, :-1]], minlength=len(modes))
         return bool((arrivals >= np.minimum(20, 0.02 * shares(modes) * nearest.size)).all() and arrivals.all())

@@ -5,6 +5,7 @@ away by heavy weights at its edge, so the test is that no one proposal weighs en
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,22 @@ RAREST_TAIL = 1e-3
 # Both limits are relative to the weight of a typical draw from the posterior.
 HARMLESS_WEIGHT = 4.0
 STANDARD_ERRORS = 0.7
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Points (n, size), and their log densities under the posterior and under whatever proposed them."""
+
+    points: Floats
+    log_density: Floats
+    log_proposal: Floats
+
+    @cached_property
+    def masses(self) -> Floats:
+        log_weights = self.log_density - self.log_proposal
+        weights = np.exp(np.fmax(log_weights - log_weights.max(), -100))
+        masses: Floats = weights / weights.sum()
+        return masses
 
 
 @dataclass(frozen=True)
@@ -36,9 +53,10 @@ class Evidence:
         self._unit = -np.inf
         self._sum = self._sum_of_squares = 0.0
         self._sample = self._heaviest = np.empty((0, size))
-        self._sample_logs = self._heaviest_logs = np.empty(0)
+        # Each proposal's log weight, and the log density with which it was proposed.
+        self._sample_logs = self._heaviest_logs = np.empty((0, 2))
 
-    def add(self, points: Floats, log_weights: Floats) -> None:
+    def add(self, points: Floats, log_weights: Floats, log_proposal: Floats) -> None:
         self.count += len(points)
         unit = max(self._unit, float(log_weights.max()))
         if unit == -np.inf:
@@ -50,10 +68,12 @@ class Evidence:
         room = self._room - len(self._sample)
         if room > 0:
             self._sample = np.concatenate([self._sample, points[:room]])
-            self._sample_logs = np.concatenate([self._sample_logs, log_weights[:room]])
+            self._sample_logs = np.concatenate(
+                [self._sample_logs, np.stack([log_weights[:room], log_proposal[:room]], 1)]
+            )
         heavy = np.flatnonzero(weights > HARMLESS_WEIGHT / 2 * self._sum / self.count)
-        logs = np.concatenate([self._heaviest_logs, log_weights[heavy]])
-        order = np.argsort(-logs, kind="stable")[:HEAVIEST_KEPT]
+        logs = np.concatenate([self._heaviest_logs, np.stack([log_weights[heavy], log_proposal[heavy]], 1)])
+        order = np.argsort(-logs[:, 0], kind="stable")[:HEAVIEST_KEPT]
         self._heaviest, self._heaviest_logs = np.concatenate([self._heaviest, points[heavy]])[order], logs[order]
 
     @property
@@ -65,22 +85,23 @@ class Evidence:
     def heaviest(self) -> Floats:
         return self._heaviest
 
-    def weighted_sample(self) -> tuple[Floats, Floats, Floats]:
-        """Points, their shares of the mass and their log weights, with the heaviest proposals each at its own share."""
-        light = self._sample_logs < self._heaviest_logs.min(initial=np.inf)
-        logs = np.concatenate([self._sample_logs[light], self._heaviest_logs])
-        masses = np.exp(np.fmax(logs - self._unit, -100))
-        masses[: light.sum()] *= self.count / max(len(self._sample), 1)
-        return np.concatenate([self._sample[light], self._heaviest]), masses / masses.sum(), logs
+    def sample(self) -> Sample:
+        """The sampled proposals and the heaviest of all, each counted by how likely it was to be kept."""
+        light = self._sample_logs[:, 0] < self._heaviest_logs[:, 0].min(initial=np.inf)
+        log_weights, log_proposal = np.concatenate([self._sample_logs[light], self._heaviest_logs]).T
+        log_density = log_weights + log_proposal
+        log_proposal[light.sum() :] += np.log(self.count / max(len(self._sample), 1))
+        return Sample(np.concatenate([self._sample[light], self._heaviest]), log_density, log_proposal)
 
     def strain(self) -> Strain:
         if not self._sum:
             return Strain(np.inf, 0)
-        weights = np.exp(self._heaviest_logs - self._unit) * self._sum / self._sum_of_squares
+        weights = np.exp(self._heaviest_logs[:, 0] - self._unit) * self._sum / self._sum_of_squares
         size = self._sample.shape[1]
         if not size or weights.max(initial=0.0) < HARMLESS_WEIGHT:
             return Strain(float(weights.max(initial=0.0)) / HARMLESS_WEIGHT, 0)
-        points, masses, _ = self.weighted_sample()
+        sample = self.sample()
+        points, masses = sample.points, sample.masses
         suspects = np.flatnonzero(weights >= HARMLESS_WEIGHT)[:12]
         tails = np.array(
             [np.minimum(masses @ (points < each), masses @ (points > each)) for each in self._heaviest[suspects]]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.mcmc.mixture import Mixture, log_student
+from bayesdsl.mcmc.mixture import Mixture, light, log_student
 from bayesdsl.mcmc.modes import Mode, shares
 from bayesdsl.mcmc.target import Floats
 
@@ -13,6 +13,9 @@ EM_STEPS = 6
 FREEDOMS = (1.0, 2.0, 4.0, 8.0, 20.0, 60.0)
 DRAWS_FOR_A_COMPONENT = 12
 SPLIT_DISTANCE = 0.7
+MOST_COMPONENTS = 30
+MOST_SCALE_ENTRIES = 2000
+TAIL_EMPHASIS = 0.02
 
 
 def around_modes(modes: list[Mode]) -> Mixture:
@@ -20,38 +23,17 @@ def around_modes(modes: list[Mode]) -> Mixture:
     return Mixture(_generous(shares(modes)), np.array([mode.centre for mode in modes]), frames, light(frames.shape[1]))
 
 
-def light(size: int) -> float:
-    """Degrees of freedom so many that they cost a normal posterior almost nothing."""
-    return 20.0 + 6 * size
-
-
-def regressed(mixture: Mixture, pairs: Floats, log_density: Floats) -> Mixture:
-    """One component shifted and stretched by regressing the log density on its mirrored draws.
-
-    With many unknowns, weights are too uneven to learn from until the fit is nearly right; their logarithms are not.
-    """
-    half, size = len(pairs) // 2, mixture.size
-    whitened = mixture.whiten(pairs[:half].T)[0].T
-    ahead, behind = log_density[:half], log_density[half:]
-    squares = whitened**2
-    radii = squares.sum(axis=1)
-    usable = np.isfinite(ahead + behind) & (radii < size + 4 * np.sqrt(2 * size))
-    if usable.sum() < 3 * size:
-        return mixture
-    odd, even = ((ahead - behind) / 2)[usable], ((ahead + behind + radii) / 2)[usable]
-    slope = _least_squares(whitened[usable], odd)
-    squares = squares[usable] - squares[usable].mean(axis=0)
-    precision = np.clip(1 - 2 * _least_squares(squares, even - even.mean()), 0.4, 4)
-    frame = mixture.frames[0]
-    return replace(mixture, centres=mixture.centres + frame @ (slope / precision), frames=frame[None] / precision**0.5)
-
-
-def refitted(mixture: Mixture, points: Floats, weights: Floats, components: int) -> Mixture:
-    """Expectation-maximisation on weighted draws, after splitting components until there are `components`."""
+def refitted(mixture: Mixture, points: Floats, weights: Floats, *, grow: bool) -> Mixture:
+    """Expectation-maximisation on weighted draws; with `grow`, after splitting some of the components."""
+    weights = _flattened(weights / weights.sum(), 4 * mixture.size + 10)
     useful = weights > 1e-3 * weights.mean()
-    columns, weights = np.ascontiguousarray(points[useful].T), weights[useful] / weights[useful].sum()
-    if components > len(mixture.shares):
-        mixture = _split(mixture, columns, weights, components - len(mixture.shares))
+    columns, weights = np.ascontiguousarray(points[useful].T), weights[useful]
+    count = len(mixture.shares)
+    if count > 1 or grow:
+        weights = weights * _emphasis(columns, weights)
+    weights = weights / weights.sum()
+    if grow and count < MOST_COMPONENTS and count * mixture.size**2 < MOST_SCALE_ENTRIES:
+        mixture = _split(mixture, columns, weights, max(1, int(0.7 * count)))
     for _ in range(EM_STEPS if len(mixture.shares) > 1 else 2):
         mixture = _em_step(mixture, columns, weights)
     return replace(mixture, shares=_generous(mixture.shares))
@@ -69,22 +51,31 @@ def with_best_tails(mixture: Mixture, points: Floats, weights: Floats, log_densi
     return candidates[int(np.exp(terms - terms.max()).sum(axis=1).argmin())]
 
 
+def _flattened(weights: Floats, least: float) -> Floats:
+    """A power of the weights that leaves at least so many effective draws, so that a fit does not collapse."""
+    weights = np.where(weights > 1e-40 * weights.max(), weights, 0.0)
+    while 1 / (weights @ weights) < min(least, np.count_nonzero(weights) / 4):
+        weights = weights**0.7
+        weights /= weights.sum()
+    return weights
+
+
+def _emphasis(columns: Floats, weights: Floats) -> Floats:
+    """More than their weight for draws in a coordinate's tails, so that components are spent there too."""
+    rarest = np.ones(len(weights))
+    for values in columns:
+        order = np.argsort(values)
+        below = np.cumsum(weights[order]) - weights[order] / 2
+        rarest[order] = np.minimum(rarest[order], np.minimum(below, 1 - below))
+    emphasis: Floats = np.sqrt(1 + TAIL_EMPHASIS / len(columns) / np.maximum(rarest, 1e-4))
+    return emphasis
+
+
 def _generous(exact: Floats) -> Floats:
     """Minor components get more than their share, so that they are met often enough to be weighed."""
     lifted = np.maximum(exact, 1e-12) ** 0.2
     generous: Floats = (1 - SHARE_FOR_MINOR_MODES) * exact / exact.sum() + SHARE_FOR_MINOR_MODES * lifted / lifted.sum()
     return generous
-
-
-def _least_squares(design: Floats, response: Floats) -> Floats:
-    """Coefficients, shrunk to zero as far as they look like noise, with wild responses clipped."""
-    limit = 4 * np.quantile(np.abs(response), 0.8)
-    response = np.clip(response, -limit, limit)
-    fit = np.linalg.solve(design.T @ design, design.T @ response)
-    explained = float(((design @ fit) ** 2).sum())
-    noise = (float(response @ response) - explained) * len(fit) / (len(design) - len(fit))
-    shrunk: Floats = fit.mean() + (fit - fit.mean()) * max(0.0, 1 - noise / max(explained, 1e-300))
-    return shrunk
 
 
 def _memberships(mixture: Mixture, columns: Floats) -> tuple[Floats, Floats, Floats]:

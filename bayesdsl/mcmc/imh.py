@@ -13,6 +13,7 @@ from bayesdsl.mcmc.kernel import Batch, Kernel, Trouble
 from bayesdsl.mcmc.mixture import Mixture
 from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats, Integers
+from bayesdsl.mcmc.transport import Transport
 
 WARMUP = 60
 VALUES_IN_A_BLOCK = 500_000
@@ -25,10 +26,14 @@ class Independence:
 
     name = "imh"
 
-    def __init__(self, surface: Surface, mixture: Mixture, starts: Floats) -> None:
+    def __init__(
+        self, surface: Surface, proposal: Mixture | Transport, starts: Floats, unmirrored: float = 0.0
+    ) -> None:
+        """`unmirrored` is the share of pairs that are two independent proposals instead."""
         self.target = surface.target
-        self.cost = surface.score_cost + 40.0 * (mixture.centres.size + starts.shape[1])
-        self.mixture = mixture
+        self.cost = surface.score_cost + proposal.cost + 40.0 * starts.shape[1]
+        self._proposal = proposal
+        self._unmirrored = unmirrored
         self.evidence = Evidence(surface.size)
         self._surface = surface
         self._context = surface.context
@@ -80,10 +85,13 @@ class Independence:
         """`count` steps of every chain, which give twice as many draws."""
         rng, chains = self._rng, self._points.shape[1]
         total = chains * count
-        proposals, log_proposal = self.mixture.mirrored_pairs(total, rng)
+        proposals, log_proposal = self._proposal.mirrored_pairs(total, rng)
+        if self._unmirrored and len(loose := total + np.flatnonzero(rng.random(total) < self._unmirrored)):
+            others, log_others = self._proposal.mirrored_pairs(len(loose), rng)
+            proposals[loose], log_proposal[loose] = others[: len(loose)], log_others[: len(loose)]
         scored = self._surface.score(proposals, rng)
         proposed_weights = np.fmax(scored.log_estimate - log_proposal, -np.inf)
-        self.evidence.add(proposals, proposed_weights)
+        self.evidence.add(proposals, proposed_weights, log_proposal)
         # Pairs are numbered through the chains' proposals, and then through their current pairs.
         log_weights = np.concatenate([proposed_weights.reshape(2, total), self._log_weights], axis=1)
         higher, gap = log_weights.max(axis=0), np.fmax(log_weights[0] - log_weights[1], -np.inf)

@@ -19,12 +19,14 @@ RESOLUTION = 1e-10
 RAYS = np.array([20.0, 200.0, 1e4, 1e7])
 
 
-def has_far_plateau(landscape: Landscape) -> bool:
-    """A quick look along each coordinate for a density that has stopped falling."""
+def looks_improper(landscape: Landscape) -> bool:
+    """A quick look for an odd top, or along each coordinate for a density that has stopped falling."""
     surface, mode = landscape.surface, landscape.modes[0]
-    if mode.frame.ndim == 1 or surface.size > 4 * MOST_WALKED:
+    if not mode.regular or (mode.widths < RESOLUTION * np.abs(mode.point)).any():
+        return True
+    if surface.target.has_proper_prior or mode.frame.ndim == 1 or surface.size > 4 * MOST_WALKED:
         return False
-    axes = np.diag(np.sqrt((mode.frame**2).sum(axis=1)))
+    axes = np.diag(mode.widths)
     rays = RAYS[:, None, None] * np.concatenate([axes, -axes])
     mass = surface.density(mode.point + rays.reshape(-1, surface.size)).reshape(len(RAYS), -1) + np.log(RAYS)[:, None]
     return bool(((mass[1:] > mass[:-1] - LEVEL) & (mass[1:] > mode.height - NEGLIGIBLE_FALL)).any())
@@ -51,14 +53,15 @@ def refuse_if_improper(landscape: Landscape, start: Floats, rng: np.random.Gener
 def _spikes(landscape: Landscape) -> Flags:
     """Along which coordinates the density rises towards the top like a power that cannot be integrated."""
     surface, mode = landscape.surface, max(landscape.modes, key=lambda mode: mode.height)
-    if mode.regular or mode.frame.ndim == 1:
+    widths = np.maximum(mode.widths, 1e-15 * np.abs(mode.point))
+    unresolved = (widths < RESOLUTION * np.abs(mode.point)) | ((widths < 1e-9) & (not mode.regular))
+    if not unresolved.any() or mode.frame.ndim == 1:
         return np.zeros(surface.size, bool)
-    widths = np.maximum(np.abs(mode.frame).max(axis=1), 1e-15 * np.abs(mode.point))
-    distances = 10.0 ** np.arange(3, 8)
+    distances = 10.0 ** np.arange(3, 7)
     places = mode.point + distances[:, None, None] * np.concatenate([np.diag(widths), -np.diag(widths)])
     heights = surface.density(places.reshape(-1, surface.size)).reshape(len(distances), 2, -1)
     powers = -np.diff(heights, axis=0) / np.log(10)
-    spikes: Flags = ((powers.min(axis=0) > 0.99) & (np.ptp(powers, axis=0) < 0.02)).any(axis=0) & (widths < 1e-9)
+    spikes: Flags = ((powers.min(axis=0) > 0.99) & (np.ptp(powers, axis=0) < 0.02)).any(axis=0) & unresolved
     return spikes
 
 
@@ -118,5 +121,5 @@ def _blurred(frames: Floats, points: Floats, pinned: Integers) -> Flags:
 def _suspects(landscape: Landscape) -> Integers:
     """Coordinates, those first that are widest in the mode's frame or on which the climbs agree least."""
     mode, units = landscape.modes[0], np.diag(landscape.axes)
-    widths = np.abs(mode.frame).max(axis=1) + np.ptp(landscape.ends[:4], axis=0)
+    widths = mode.widths + np.ptp(landscape.ends[:4], axis=0)
     return np.argsort(-widths / units, kind="stable")

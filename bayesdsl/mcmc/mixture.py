@@ -39,18 +39,22 @@ class Mixture:
         inverse: Floats = np.linalg.inv(self.frames / units) / units.transpose(0, 2, 1)
         return inverse
 
+    @property
+    def cost(self) -> float:
+        return len(self.shares) * (100.0 + self.size * (20 + self.size))
+
+    def standard_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Draws in a component's own units, and their log density if there is only one component."""
+        noise = self._noise(count, rng)
+        return noise, self.log_density_at(np.einsum("ni,ni->n", noise, noise)[None])
+
     def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """`count` draws followed by their mirror images in their components' centres, and the log density of all."""
-        noise = rng.standard_normal((count, self.size))
-        stretch = np.sqrt(self.freedom / rng.chisquare(self.freedom, count))
-        wide = np.flatnonzero(rng.random(count) < DEFENSIVE_SHARE)
-        heavy = min(self.freedom, DEFENSIVE_FREEDOM)
-        stretch[wide] = DEFENSIVE_WIDTH * np.sqrt(heavy / rng.chisquare(heavy, len(wide)))
-        noise *= stretch[:, None]
         if len(self.shares) == 1:
-            steps, centres = noise @ self.frames[0].T, self.centres
-            log_density = np.tile(self.log_density_at(np.einsum("ni,ni->n", noise, noise)[None]), 2)
-            return np.concatenate([centres + steps, centres - steps]), log_density
+            noise, log_density = self.standard_draws(count, rng)
+            steps = noise @ self.frames[0].T
+            return np.concatenate([self.centres + steps, self.centres - steps]), np.tile(log_density, 2)
+        noise = self._noise(count, rng)
         counts = rng.multinomial(count, self.shares)
         parts = np.split(noise, np.cumsum(counts)[:-1])
         order = rng.permutation(count)
@@ -80,6 +84,18 @@ class Mixture:
         # The floor keeps exp away from subnormal numbers, which are slow.
         total: Floats = top + np.log((np.exp(np.fmax(core - top, -60)) + np.exp(np.fmax(wide - top, -60))).sum(axis=0))
         return total
+
+    def _noise(self, count: int, rng: np.random.Generator) -> Floats:
+        stretch = np.sqrt(self.freedom / rng.chisquare(self.freedom, count))
+        wide = np.flatnonzero(rng.random(count) < DEFENSIVE_SHARE)
+        heavy = min(self.freedom, DEFENSIVE_FREEDOM)
+        stretch[wide] = DEFENSIVE_WIDTH * np.sqrt(heavy / rng.chisquare(heavy, len(wide)))
+        return rng.standard_normal((count, self.size)) * stretch[:, None]
+
+
+def light(size: int) -> float:
+    """Degrees of freedom so many that they cost a normal posterior almost nothing."""
+    return 20.0 + 6 * size
 
 
 def log_student(distances: Floats, size: int, freedom: float, width: float) -> Floats:

@@ -31,6 +31,18 @@ class Mode:
     # Parted from every higher mode by a valley that a local sampler would seldom cross.
     isolated: bool
 
+    @property
+    def widths(self) -> Floats:
+        """Each coordinate's standard deviation."""
+        return self.frame if self.frame.ndim == 1 else np.sqrt((self.frame**2).sum(axis=1))
+
+    def distances(self, points: Floats) -> Floats:
+        """Squared distances from the top, in standard deviations."""
+        gaps = points - self.point
+        scaled = gaps / self.frame if self.frame.ndim == 1 else np.linalg.solve(self.frame, gaps.T).T
+        squares: Floats = (scaled**2).sum(axis=1)
+        return squares
+
 
 def distinct_modes(surface: Surface, climbers: Climbers, known: list[Mode], axes: Floats) -> list[Mode]:
     """`known` and the new modes that the climbers found, heaviest first. `axes` is a frame to fall back on."""
@@ -68,8 +80,7 @@ def shares(modes: list[Mode]) -> Floats:
 def _valleys(surface: Surface, mode: Mode, points: Floats, heights: Floats) -> Floats:
     """How far the density dips below both ends on the straight way from each point to the mode."""
     gaps = mode.point - points
-    scaled = gaps / mode.frame if mode.frame.ndim == 1 else np.linalg.solve(mode.frame, gaps.T).T
-    apart = ~(((scaled**2).sum(axis=1) < 0.1) & (np.abs(heights - mode.height) < 0.1))
+    apart = ~((mode.distances(points) < 0.1) & (np.abs(heights - mode.height) < 0.1))
     depths = np.zeros(len(points))
     if apart.any():
         way = points[apart, None] + WAYPOINTS[:, None] * gaps[apart, None]

@@ -1,39 +1,68 @@
 """Pilot runs that fit the independence sampler's proposal and decide whether it can be trusted."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from bayesdsl.mcmc.evidence import Evidence
-from bayesdsl.mcmc.fitting import around_modes, refitted, regressed, with_best_tails
+from bayesdsl.mcmc.evidence import Evidence, Sample
+from bayesdsl.mcmc.fitting import around_modes, refitted, with_best_tails
 from bayesdsl.mcmc.mixture import Mixture
 from bayesdsl.mcmc.search import Landscape
 from bayesdsl.mcmc.settings import Settings
-from bayesdsl.mcmc.surface import Surface
+from bayesdsl.mcmc.shaping import draws_to_shape, reshaped, shaped_anew
 from bayesdsl.mcmc.target import Floats
+from bayesdsl.mcmc.transport import Transport
 
-GOOD_EFFICIENCY = 0.75
 LEAST_EFFICIENCY = 0.2
-MOST_ROUNDS = 14
-MOST_COMPONENTS = 40
-MANY_UNKNOWNS = 10
-WORK_OF_A_DEAR_PILOT = 2e9
-TAIL_EMPHASIS = 0.02
+COMFORTABLE_STRAIN = 0.7
+# In draws for each effective draw: the first can hardly be bettered, and a mixture seldom betters the second.
+QUICK, QUICK_FOR_A_MIXTURE = 0.4, 2.5
+MOST_TRANSPORTS = 5
+MOST_MIXTURES = 12
+MOST_SHAPED = 60
+FEW_UNKNOWNS = 10
+WORK_OF_A_DEAR_PILOT = 1e8
+MOST_PAIRS = 5000
 
 
 @dataclass(frozen=True)
 class Pilot:
-    """A proposal, and the evidence of a run that it was not fitted to."""
+    """A proposal, a mixture that is it or resembles it, and the evidence of a run that it was not fitted to."""
 
     landscape: Landscape
+    proposal: Mixture | Transport
     mixture: Mixture
     evidence: Evidence
-    proven: bool
+    slowness: float
+    """The draws that it would take for each effective draw of the slowest coordinate's mean."""
+
+    @cached_property
+    def strain(self) -> float:
+        return self.evidence.strain().ratio
+
+    @property
+    def proven(self) -> bool:
+        return self.strain <= 1 and self.evidence.efficiency >= LEAST_EFFICIENCY
+
+    @property
+    def merit(self) -> float:
+        return (3 if self.proven else 1) / max(self.strain, COMFORTABLE_STRAIN) / max(self.slowness, 0.25)
+
+    @property
+    def unmirrored(self) -> float:
+        """No ESS above N log10 N is ever reported, so mirroring beyond that would only misstate the error of means."""
+        least = 1 / math.log10(max(planned_draws(self.landscape.surface.context.settings), 10))
+        return max(0.0, least - self.slowness)
+
+    def is_enough(self, slowness: float) -> bool:
+        return self.proven and self.strain < COMFORTABLE_STRAIN and self.slowness < slowness
 
     def resample(self, count: int, rng: np.random.Generator) -> Floats:
         """Written points that roughly follow the posterior."""
-        points, masses, _ = self.evidence.weighted_sample()
-        return self.landscape.written(points[rng.choice(len(points), count, p=masses)], rng)
+        sample = self.evidence.sample()
+        return self.landscape.written(sample.points[rng.choice(len(sample.points), count, p=sample.masses)], rng)
 
 
 def planned_draws(settings: Settings) -> float:
@@ -45,83 +74,116 @@ def planned_draws(settings: Settings) -> float:
 def run_pilots(landscape: Landscape, rng: np.random.Generator, failed: Pilot | None = None) -> Pilot:
     """Refit until the proposal is good or stops improving. `failed` is one that a longer run has found wanting."""
     surface = landscape.surface
-    pairs = _first_pairs(surface)
+    pairs = max(int(np.clip(WORK_OF_A_DEAR_PILOT / surface.score_cost, 150, 400)), 6 * surface.size)
     if failed is None:
         mixture = around_modes(landscape.modes)
         surface.settle(landscape.modes[0].centre, mixture.frames[0])
-        history: list[Pilot] = []
+        history = [_trial(landscape, mixture, mixture, pairs, rng)]
     else:
-        history, pairs = [failed], 4 * pairs
-        mixture = _improved(history, grow=True)
-    best: Pilot | None = None
-    most_pairs, setbacks = max(4 * pairs, min(int(planned_draws(surface.context.settings)) // 4, 6000)), 0
-    for turn in range(MOST_ROUNDS):
-        points, log_proposal = mixture.mirrored_pairs(pairs, rng)
-        log_density = surface.score(points, rng).log_estimate
-        evidence = Evidence(surface.size)
-        evidence.add(points, np.fmax(log_density - log_proposal, -np.inf))
-        strain, efficiency = evidence.strain().ratio, evidence.efficiency
-        pilot = Pilot(landscape, mixture, evidence, strain <= 1 and efficiency >= LEAST_EFFICIENCY)
-        gained = best is None or _merit(pilot) > 1.1 * _merit(best)
-        if best is None or _merit(pilot) > 0.9 * _merit(best):
-            best = pilot
-        setbacks = 0 if gained else setbacks + 1
-        settled = pilot.proven and strain < 0.7 and (efficiency > GOOD_EFFICIENCY or not gained)
-        hopeless = setbacks >= (2 if best.proven or surface.size > MANY_UNKNOWNS else 4)
-        if settled or hopeless or not efficiency or not surface.size or surface.context.must_end_warmup:
-            break
-        if strain > 3 and turn < 4:
-            wider = landscape.explored_from(evidence.heaviest[:4], rng) if landscape.modes[0].regular else landscape
-            if len(wider.modes) > len(landscape.modes):
-                landscape, mixture, history, best = wider, around_modes(wider.modes), [], None
-                continue
-        history = [*history[-2:], pilot]
-        if surface.size > MANY_UNKNOWNS and len(mixture.shares) == 1 and turn < 2 and failed is None:
-            mixture = regressed(mixture, points, log_density)
+        history, pairs = [failed], min(4 * pairs, MOST_PAIRS)
+    if history[0].strain > 2 and landscape.modes[0].regular and surface.size:
+        wider = landscape.explored_from(history[0].evidence.heaviest[:4], rng)
+        if len(wider.separate_modes) > len(landscape.separate_modes):
+            return run_pilots(wider, rng)
+    if surface.size and history[0].evidence.efficiency:
+        if len(landscape.separate_modes) == 1 and surface.size <= MOST_SHAPED:
+            _try_transports(history, pairs, rng)
+        _try_mixtures(history, pairs, rng)
+    return _best(history[failed is not None :] or history)
+
+
+def _best(history: list[Pilot]) -> Pilot:
+    return max(reversed(history), key=lambda pilot: pilot.merit)
+
+
+def _trial(
+    landscape: Landscape, proposal: Mixture | Transport, mixture: Mixture, pairs: int, rng: np.random.Generator
+) -> Pilot:
+    points, log_proposal = proposal.mirrored_pairs(pairs, rng)
+    log_weights = np.fmax(landscape.surface.score(points, rng).log_estimate - log_proposal, -np.inf)
+    evidence = Evidence(landscape.surface.size)
+    evidence.add(points, log_weights, log_proposal)
+    return Pilot(landscape, proposal, mixture, evidence, _slowness(points, log_weights))
+
+
+def _slowness(points: Floats, log_weights: Floats) -> float:
+    """The variance of what a pair adds to a mean, times how long the chain stays with one pair."""
+    weights = np.exp(np.fmax(log_weights - log_weights.max(), -100)).reshape(2, -1)
+    weights /= weights.sum()
+    totals = weights.sum(axis=0)
+    columns = np.nan_to_num(np.ascontiguousarray(points.T))
+    columns -= (columns @ weights.ravel())[:, None]
+    # Clipping stands in for ranks, which is what ESS is measured on.
+    reach = 2.5 * (np.abs(columns) @ weights.ravel())[:, None]
+    columns = np.clip(columns, -reach, reach)
+    columns -= (columns @ weights.ravel())[:, None]
+    first, second = columns[:, : len(totals)], columns[:, len(totals) :]
+    both = 2 * weights.min(axis=0)
+    squares = (first + second) ** 2 @ both + 4 * (
+        first**2 @ (weights[0] - both / 2) + second**2 @ (weights[1] - both / 2)
+    )
+    spread = np.fmin(squares / (2 * (columns**2 @ weights.ravel())), 2).max(initial=0.0)
+    stay = float(2 * len(totals) * (totals @ totals) - 1)
+    # Mirroring does nothing for the tails, which are as slow as the stays are long.
+    return max(float(spread) * stay, stay - 1.2)
+
+
+def _pooled(history: list[Pilot]) -> Sample:
+    """The latest pilots' draws as one sample, in which the more even pilots count for more."""
+    samples = [pilot.evidence.sample() for pilot in history[-3:]]
+    worth = np.array([1 / (sample.masses @ sample.masses) for sample in samples])
+    useful = [(sample, each) for sample, each in zip(samples, worth, strict=True) if each >= 0.3 * worth.max()]
+    return Sample(
+        np.concatenate([sample.points for sample, _ in useful]),
+        np.concatenate([sample.log_density for sample, _ in useful]),
+        np.concatenate([sample.log_proposal - np.log(each / len(sample.points)) for sample, each in useful]),
+    )
+
+
+def _is_done(history: list[Pilot], slowness: float, patience: int, since: int) -> bool:
+    """Whether the best is good enough, or the last `patience` pilots from `since` on have hardly bettered it."""
+    best, surface = _best(history), history[0].landscape.surface
+    affordable = sum(pilot.evidence.count for pilot in history) < planned_draws(surface.context.settings) / 4
+    if best.is_enough(slowness if affordable else np.inf) or surface.context.must_end_warmup:
+        return True
+    merits = np.array([(pilot.merit, pilot.evidence.efficiency) for pilot in history[since:]])
+    return len(merits) > patience and bool(
+        (merits[-patience:].max(axis=0) < 1.15 * merits[:-patience].max(axis=0)).all()
+    )
+
+
+def _try_transports(history: list[Pilot], pairs: int, rng: np.random.Generator) -> None:
+    for _ in range(MOST_TRANSPORTS):
+        best = _best(history)
+        if _is_done(history, QUICK, 1 if best.proven else 2, 0):
+            return
+        last, size = history[-1], best.mixture.size
+        pairs = max(pairs, draws_to_shape(size) // 2)
+        if last.evidence.count < draws_to_shape(size):
+            history.append(last := _trial(last.landscape, last.proposal, last.mixture, pairs, rng))
+        sample, mixture = _pooled(history), last.mixture
+        if isinstance(last.proposal, Transport) and last.evidence.efficiency > 0.3:
+            transport = reshaped(last.proposal, sample)
         else:
-            mixture = _improved(history, grow=efficiency > 0.05)
-            pairs = min(int(1.5 * pairs), most_pairs)
-    return best or pilot
+            if last.evidence.efficiency < 0.3 and size <= FEW_UNKNOWNS:
+                mixture = refitted(mixture, sample.points, sample.masses, grow=False)
+            main = mixture.shares.argmax()
+            transport = shaped_anew(mixture.centres[main], mixture.frames[main], sample)
+        history.append(_trial(last.landscape, transport, mixture, pairs, rng))
 
 
-def _first_pairs(surface: Surface) -> int:
-    return max(int(np.clip(WORK_OF_A_DEAR_PILOT / surface.score_cost, 150, 500)), 6 * surface.size)
-
-
-def _merit(pilot: Pilot) -> float:
-    return pilot.evidence.efficiency / max(pilot.evidence.strain().ratio, 0.7) * (2 if pilot.proven else 1)
-
-
-def _improved(history: list[Pilot], *, grow: bool) -> Mixture:
-    mixture = history[-1].mixture
-    samples = [pilot.evidence.weighted_sample() for pilot in history]
-    points = np.concatenate([each for each, _, _ in samples])
-    weights = np.concatenate([masses / (masses @ masses) for _, masses, _ in samples])
-    weights = _flattened(weights / weights.sum(), 4 * mixture.size + 10)
-    count = len(mixture.shares)
-    if grow and count * mixture.size**2 < 3000:
-        count = min(MOST_COMPONENTS, count + max(1, int(0.7 * count)))
-    fitted = refitted(mixture, points, weights * _emphasis(points, weights), count)
-    latest, masses, log_weights = samples[-1]
-    if history[-1].evidence.efficiency < 0.03:
-        return replace(fitted, freedom=min(fitted.freedom, 5.0 + mixture.size))
-    return with_best_tails(fitted, latest, masses, log_weights + mixture.log_density(latest))
-
-
-def _flattened(weights: Floats, least: float) -> Floats:
-    """A power of the weights that leaves at least so many effective draws, so that a fit does not collapse."""
-    while 1 / (weights @ weights) < min(least, np.count_nonzero(weights > 1e-40 * weights.max()) / 4):
-        weights = np.where(weights > 1e-40 * weights.max(), weights**0.7, 0.0)
-        weights /= weights.sum()
-    return weights
-
-
-def _emphasis(points: Floats, weights: Floats) -> Floats:
-    """More than their weight for draws in a coordinate's tails, so that components are spent there too."""
-    rarest = np.ones(len(points))
-    for values in points.T:
-        order = np.argsort(values)
-        below = np.cumsum(weights[order]) - weights[order] / 2
-        rarest[order] = np.minimum(rarest[order], np.minimum(below, 1 - below))
-    emphasis: Floats = np.sqrt(1 + TAIL_EMPHASIS / points.shape[1] / np.maximum(rarest, 1e-4))
-    return emphasis
+def _try_mixtures(history: list[Pilot], pairs: int, rng: np.random.Generator) -> None:
+    since, mixture = len(history), history[-1].mixture
+    for turn in range(MOST_MIXTURES):
+        best = _best(history)
+        patience = 1 if best.proven else 2 if mixture.size > FEW_UNKNOWNS else 3
+        if _is_done(history, QUICK_FOR_A_MIXTURE, patience, since):
+            return
+        sample, efficiency = _pooled(history), history[-1].evidence.efficiency
+        mixture = refitted(mixture, sample.points, sample.masses, grow=efficiency > 0.05 and turn > 0)
+        if efficiency < 0.03:
+            mixture = replace(mixture, freedom=min(mixture.freedom, 5.0 + mixture.size))
+        else:
+            mixture = with_best_tails(mixture, sample.points, sample.masses, sample.log_density)
+        pairs = max(pairs, min(int(1.4 * pairs), MOST_PAIRS))
+        history.append(_trial(best.landscape, mixture, mixture, pairs, rng))

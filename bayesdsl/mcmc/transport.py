@@ -1,0 +1,100 @@
+"""A proposal for one skewed or curved mode: a spherical Student t pushed through a triangular map.
+
+Each whitened coordinate has its own skew and tails, and its location and log scale are quadratic in a few leading
+coordinates, which is how spreads and curved ridges act on the rest. Mirror images stay opposite in rank, as they would
+not in a mixture.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesdsl.mcmc.mixture import Mixture, light
+from bayesdsl.mcmc.target import Floats
+
+# Beyond these the map carries on straight, so that no extrapolation can thin the proposal's tails.
+FEATURE_REACH = 5.0
+LOG_SCALE_REACH = 8.0
+VALUES_IN_A_PIECE = 16_000
+
+
+@dataclass(frozen=True)
+class Transport:
+    """From standard z, a point is `centre + frame @ y`, where `y = linear @ y + shift @ f + exp(scale @ f) * h(z)`.
+
+    `linear` is strictly lower triangular, f are `features` of the first `leads` of y, and each row uses only those
+    before it. h is a sinh-arcsinh curve (Jones and Pewsey 2009), whose `shape` is a skew and two log tail powers.
+    """
+
+    centre: Floats
+    frame: Floats
+    leads: int
+    linear: Floats
+    shift: Floats
+    scale: Floats
+    shape: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.centre)
+
+    @property
+    def cost(self) -> float:
+        return self.size * (150.0 + self.size + self.shift.shape[1])
+
+    @cached_property
+    def _base(self) -> Mixture:
+        return Mixture(np.ones(1), np.zeros((1, self.size)), np.eye(self.size)[None], light(self.size))
+
+    @cached_property
+    def _unmix(self) -> Floats:
+        rest = self.linear[self.leads :, self.leads :]
+        return np.linalg.inv(np.eye(len(rest)) - rest)
+
+    def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        noise, log_density = self._base.standard_draws(count, rng)
+        points, log_volumes = np.empty((2, count, self.size)), np.empty((2, count))
+        step = max(64, VALUES_IN_A_PIECE // (2 * self.size))
+        for start in range(0, count, step):
+            part = slice(start, start + step)
+            whitened, log_volume = self._push(np.ascontiguousarray(noise[part].T))
+            moved = self.frame @ whitened + self.centre[:, None]
+            points[:, part], log_volumes[:, part] = moved.T.reshape(2, -1, self.size), log_volume.reshape(2, -1)
+        log_volumes += np.linalg.slogdet(self.frame)[1]
+        return points.reshape(2 * count, self.size), (log_density - log_volumes).ravel()
+
+    def _push(self, noise: Floats) -> tuple[Floats, Floats]:
+        """The whitened points (size, 2n) of noise (size, n) and of its negative, and the log Jacobians."""
+        skew, right, left = self.shape[:, :1], np.exp(self.shape[:, 1:2]), np.exp(self.shape[:, 2:])
+        slope, bend = (right + left) / 2, (right - left) / 2
+        arc, width = np.arcsinh(noise), np.sqrt(1 + noise * noise)
+        level = np.concatenate([arc, -arc], axis=1) + (skew + bend)
+        root = np.sqrt(level * level + right * left)
+        angle = (slope * level - bend * root) / (right * left)
+        whitened = np.sinh(angle)
+        stretch = np.sqrt((1 + whitened * whitened) * (1 + angle * angle)) / root
+        log_volume = np.log(stretch.reshape(self.size, 2, -1) / width[:, None]).sum(axis=0).ravel()
+        features = np.ones((self.shift.shape[1], whitened.shape[1]))
+        for row in range(self.leads + 1):
+            known, rows = feature_count(row), slice(row, row + 1 if row < self.leads else None)
+            log_scale = np.clip(self.scale[rows, :known] @ features[:known], -LOG_SCALE_REACH, LOG_SCALE_REACH)
+            log_volume += log_scale.sum(axis=0)
+            whitened[rows] *= np.exp(log_scale)
+            whitened[rows] += self.shift[rows, :known] @ features[:known] + self.linear[rows, :row] @ whitened[:row]
+            if row < self.leads:
+                add_features(features, row, whitened[row])
+        whitened[self.leads :] = self._unmix @ whitened[self.leads :]
+        return whitened, log_volume
+
+
+def feature_count(leads: int) -> int:
+    """A constant, and then for each lead its value and its products with every lead so far."""
+    return (leads + 1) * (leads + 2) // 2
+
+
+def add_features(features: Floats, lead: int, values: Floats) -> None:
+    first = feature_count(lead)
+    features[first] = np.clip(values, -FEATURE_REACH, FEATURE_REACH)
+    for other in range(lead + 1):
+        features[first + 1 + other] = features[first] * features[feature_count(other)]
