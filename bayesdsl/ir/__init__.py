@@ -13,6 +13,7 @@ from bayesdsl.ir.arrays import (
     solve,
     solve_triangular,
     sum,
+    summed_axes,
     take,
     take_indices,
 )
@@ -155,6 +156,7 @@ __all__ = [
     "stop_gradient",
     "substitute",
     "sum",
+    "summed_axes",
     "symbol",
     "symbols",
     "take",

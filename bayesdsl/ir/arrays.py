@@ -1,7 +1,8 @@
 """Operations along axes: reductions, indexing, linear algebra and random draws."""
 
+import itertools
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bayesdsl.ir.elementwise import log, times
 from bayesdsl.ir.node import Axis, Expr, Operand, as_expr, const, in_order, is_number, make, union
@@ -24,7 +25,8 @@ class Matrix:
 class Noise:
     kind: str
     axes: frozenset[Axis]
-    identity: object
+    arity: int  # Any further argument only ties the draw to a loop's step.
+    serial: int = field(default_factory=itertools.count().__next__)
 
 
 def iota(axis: Axis) -> Expr:
@@ -58,6 +60,10 @@ def max(x: Operand, *axes: Axis) -> Expr:
 def log_sum_exp(x: Operand, *axes: Axis) -> Expr:
     x = as_expr(x)
     return _reduce("log_sum_exp", x, axes) + log(count(*(set(axes) - x.axes)))
+
+
+def summed_axes(expr: Expr) -> frozenset[Axis] | None:
+    return frozenset(expr.detail) if expr.op == "sum" else None
 
 
 def cumsum(x: Operand, axis: Axis, reverse: bool = False) -> Expr:
@@ -128,7 +134,7 @@ def _solve(op: str, a: Expr, matrix: Matrix, b: Expr) -> Expr:
 
 def random(kind: str, axes: Collection[Axis], *args: Operand) -> Expr:
     """Fresh draws by this method of NumPy's generator, independent along `axes` and the arguments' axes."""
-    return draw(Noise(kind, frozenset(axes), object()), *map(as_expr, args))
+    return draw(Noise(kind, frozenset(axes), len(args)), *map(as_expr, args))
 
 
 def draw(noise: Noise, *args: Expr) -> Expr:

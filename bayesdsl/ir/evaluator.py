@@ -15,7 +15,24 @@ SMALLEST_CONTRACTION = 4096
 TYPICAL_STEPS = 30
 COSTLY = 15
 CHEAP = frozenset(
-    "add sub mul neg times where square abs less less_equal equal not_equal and or minimum maximum".split()
+    [
+        "add",
+        "sub",
+        "mul",
+        "neg",
+        "times",
+        "where",
+        "square",
+        "abs",
+        "less",
+        "less_equal",
+        "equal",
+        "not_equal",
+        "and",
+        "or",
+        "minimum",
+        "maximum",
+    ]
 )
 
 
@@ -73,9 +90,9 @@ def _factors(node: Expr) -> list[Expr]:
     factors, stack = [], [node]
     while stack:
         each = stack.pop()
-        if each.op in ("mul", "times") and all(arg.axes < each.axes for arg in each.args):
-            stack.extend(each.args)
-        elif each.op == "mul" and each is node:
+        if (each.op in ("mul", "times") and all(arg.axes < each.axes for arg in each.args)) or (
+            each.op == "mul" and each is node
+        ):
             stack.extend(each.args)
         else:
             factors.append(each)
@@ -162,7 +179,9 @@ class _Machine:
             case "random":
                 if self.rng is None:
                     raise ValueError("random draws need a generator")
-                return numeric.draw(self.rng, detail.kind, [self.get(arg, layout) for arg in args], self.shape(layout))
+                return numeric.draw(
+                    self.rng, detail.kind, [self.get(arg, layout) for arg in args[: detail.arity]], self.shape(layout)
+                )
             case "cholesky":
                 inner = (*self.order(node.axes - {detail.row, detail.col}), detail.row, detail.col)
                 return numeric.arrange(numeric.cholesky(self.full(args[0], inner)), inner, layout)

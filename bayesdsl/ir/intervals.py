@@ -10,7 +10,7 @@ from bayesdsl.ir.node import PRIMITIVES, Expr, size_of, topological
 
 INF = math.inf
 RISING = {
-    **dict.fromkeys("exp expm1 inv_logit softplus floor sign atan tanh sinh".split(), (-INF, INF)),
+    **dict.fromkeys(["exp", "expm1", "inv_logit", "softplus", "floor", "sign", "atan", "tanh", "sinh"], (-INF, INF)),
     **dict.fromkeys(("minimum", "maximum", "log_add_exp", "add"), (-INF, INF)),
     "log": (0.0, INF),
     "sqrt": (0.0, INF),

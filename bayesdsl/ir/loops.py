@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from bayesdsl.ir.arrays import Noise, draw
 from bayesdsl.ir.node import LOOPS, Axis, Expr, Operand, as_expr, topological, union
-from bayesdsl.ir.rewrite import Loop, close_loop, loop_result, placeholder
+from bayesdsl.ir.rewrite import Loop, close_loop, loop_result, placeholder, transform
 
 Step = Callable[[tuple[Expr, ...]], Sequence[Operand]]
 Children = Callable[[Expr], Sequence[Expr]]
@@ -35,10 +36,21 @@ def scan(
 def converge(
     initial: Sequence[Operand], step: Step, done: Callable[[tuple[Expr, ...]], Operand], max_steps: int
 ) -> tuple[Expr, ...]:
-    """Each element's first state that is `done`, the initial one included; NaN if `max_steps` do not reach one."""
+    """Each element's first state that is `done`, the initial one included; NaN if `max_steps` do not reach one.
+
+    A random node that `step` makes is drawn afresh at each step.
+    """
     starts = [as_expr(each) for each in initial]
     states = tuple(placeholder(union(start.axes for start in starts)) for _ in starts)
-    node = close_loop(Loop(states, max_steps=max_steps), [*starts, *_stepped(step, states), as_expr(done(states))])
+    began = Noise("", frozenset(), 0).serial
+
+    def tied(_: Expr, node: Expr) -> Expr:
+        return draw(node.detail, *node.args, states[0]) if node.op == "random" and node.detail.serial > began else node
+
+    nexts = _stepped(step, states)
+    if any(each.is_random for each in nexts):
+        nexts = transform(nexts, tied)
+    node = close_loop(Loop(states, max_steps=max_steps), [*starts, *nexts, as_expr(done(states))])
     return tuple(loop_result(node, index) for index in range(len(states)))
 
 

@@ -1,10 +1,12 @@
 """Rebuilding a graph with some of its nodes replaced."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bayesdsl.ir import arrays
-from bayesdsl.ir.elementwise import attach_partials
+from bayesdsl.ir.elementwise import attach_partials, where
+from bayesdsl.ir.intervals import is_inside
 from bayesdsl.ir.node import PRIMITIVES, Axis, Expr, apply, make, topological, union
 
 
@@ -44,6 +46,15 @@ def loop_result(loop: Expr, index: int) -> Expr:
     return make("result", (loop,), index, loop.detail.states[index].axes)
 
 
+def take_or_nan(x: Expr, indices: Mapping[Axis, Expr]) -> Expr:
+    """`take`, but NaN for a position off its axis even if `x` has been simplified until it lacks that axis."""
+    taken = arrays.take(x, indices)
+    for axis, index in indices.items():
+        if axis not in x.axes and not is_inside(index, axis.length):
+            taken = where((index >= 0) & (index < arrays.count(axis)), taken, math.nan)
+    return taken
+
+
 def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
     """The same operation on other arguments."""
     if all(new is old for new, old in zip(args, node.args, strict=True)):
@@ -60,7 +71,7 @@ def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
         case "cumsum":
             return arrays.cumsum(args[0], *detail)
         case "take":
-            return arrays.take(args[0], dict(zip(detail, args[1:], strict=True)))
+            return take_or_nan(args[0], dict(zip(detail, args[1:], strict=True)))
         case "scatter_add":
             return arrays.scatter_add(args[0], dict(zip(detail.onto, args[1:], strict=True)), detail.over)
         case "cholesky":

@@ -1,0 +1,99 @@
+"""Compiled functions: their code, the memory that it points to, and calls on many points."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesdsl.codegen.builder import INT, POINTER, Builder, Value
+from bayesdsl.codegen.emit import Emitter, store_node
+from bayesdsl.codegen.jit import Code, host_width, machine_code
+from bayesdsl.codegen.memory import Memory, aligned_zeros
+from bayesdsl.codegen.nest import Nest
+from bayesdsl.codegen.prepare import Program, prepare
+from bayesdsl.ir import Axis, Expr, topological
+from bayesdsl.ir.node import Floats, size_of
+
+
+class Function:
+    """Machine code `void f(inputs, outputs, context, workspace)` with its data. Any number of threads may call it."""
+
+    def __init__(self, code: Code, memory: Memory, input_size: int, output_size: int, points_at_once: int) -> None:
+        self.code, self.address = code, code.address
+        self.input_size, self.output_size = input_size, output_size
+        self.workspace_size = memory.workspace_size
+        self.points_at_once = points_at_once
+        self._data, self._words = memory.owned, np.array([*memory.words, 0], dtype=np.int64)
+        self.context: int = self._words.ctypes.data
+
+    def __call__(self, points: ArrayLike) -> Floats:
+        """The outputs (n, output_size) at points (n, input_size)."""
+        inputs = np.ascontiguousarray(points, dtype=np.float64)
+        if inputs.ndim != 2 or inputs.shape[1] != self.input_size:
+            raise ValueError(f"points must have shape (n, {self.input_size}), not {inputs.shape}")
+        outputs, lanes = np.empty((len(inputs), self.output_size)), self.points_at_once
+        scratch = aligned_zeros(lanes * (self.input_size + self.output_size)), np.empty(self.workspace_size)
+        addresses = (each.ctypes.data for each in (inputs, outputs, *scratch))
+        _driver()[1](self.address, self.context, *addresses, len(inputs), self.input_size, self.output_size, lanes)
+        return outputs
+
+
+def compile_function(
+    inputs: Sequence[Expr],
+    outputs: Sequence[tuple[Expr, Sequence[Axis]]],
+    *,
+    batched: bool = False,
+    width: int | None = None,
+) -> Function:
+    """Code from the symbols' values to the outputs, each flat and concatenated in C order.
+
+    `batched` puts a point in each lane, so the function serves only calls on many points. Neither stabilises nor
+    differentiates. Equal structures share their code, whatever their data and lengths.
+    """
+    for expr, layout in outputs:
+        if not expr.symbols <= set(inputs) or expr.is_random or not expr.axes <= set(layout):
+            raise ValueError(f"{expr} is not a function of the inputs along {list(layout)}")
+    lanes = width or host_width()
+    program = prepare([expr for expr, _ in outputs], [layout for _, layout in outputs])
+    batch = Axis("points", lanes, fixed=True) if batched and not program.calls_library else None
+    builder = Builder()
+    parameters = [Value(builder, "%" + name, POINTER) for name in ("inputs", "outputs", "context", "workspace")]
+    memory = Memory(builder, parameters[2], parameters[3], lanes)
+    sizes = _emit(Nest(memory, batch), inputs, program, *parameters[:2])
+    return Function(machine_code(builder.finish("run", parameters)), memory, *sizes, lanes if batch else 1)
+
+
+def _emit(nest: Nest, inputs: Sequence[Expr], program: Program, source: Value, target: Value) -> tuple[int, int]:
+    """Emits the whole body, and gives the sizes of the inputs and the outputs."""
+    read = written = 0
+    for each in inputs:
+        nest.buffers[each] = nest.memory.given(source, read, each.layout, nest.lane_axis, is_input=True)
+        read += size_of(each.layout)
+    stores = []
+    for layout, pieces in zip(program.layouts, program.pieces, strict=True):
+        whole = nest.memory.given(target, written, layout, nest.lane_axis, is_input=False)
+        stores += [store_node(value, whole.slice(at), frozenset(layout) - at.keys()) for at, value in pieces]
+        written += size_of(layout)
+    Emitter(nest, topological(stores)).run(stores)
+    return read, written
+
+
+@functools.cache
+def _driver() -> tuple[Code, Callable[..., None]]:
+    """A loop that hands points to a function `lanes` at a time, transposed. The last point fills spare lanes."""
+    builder = Builder()
+    pointers = [Value(builder, f"%{name}", POINTER) for name in ("f", "context", "inputs", "outputs", "tile", "work")]
+    numbers = [Value(builder, f"%{name}", INT) for name in ("count", "reads", "writes", "lanes")]
+    (function, context, inputs, outputs, tile, workspace), (count, reads, writes, lanes) = pointers, numbers
+    results = tile.at(reads * lanes)
+    with builder.loop(count, lanes) as first:
+        with builder.loop(lanes) as lane, builder.loop(reads) as i:
+            point = (first + lane < count).select(first + lane, count - 1)
+            builder.store(tile.at(i * lanes + lane), builder.load(inputs.at(point * reads + i)))
+        builder.do(f"call void {function.text}({tile}, {results}, {context}, {workspace})")
+        with builder.loop((count - first < lanes).select(count - first, lanes)) as lane, builder.loop(writes) as i:
+            builder.store(outputs.at((first + lane) * writes + i), builder.load(results.at(i * lanes + lane)))
+    code = machine_code(builder.finish("run", pointers + numbers))
+    return code, ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 4)(code.address)

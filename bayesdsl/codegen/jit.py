@@ -1,0 +1,56 @@
+"""LLVM text to machine code for this processor, compiled once for each distinct text."""
+
+import functools
+import threading
+
+import llvmlite.binding as llvm
+
+KEPT_PROGRAMS = 256
+_lock = threading.Lock()
+
+
+@functools.cache
+def _features() -> llvm.FeatureMap:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_features()
+
+
+def host_width() -> int:
+    """How many doubles fill a vector register."""
+    return 8 if _features().get("avx512f") else 4 if _features().get("avx") else 2
+
+
+class Code:
+    """The machine code of the function `run`, which lives as long as this object."""
+
+    def __init__(self, text: str) -> None:
+        features = _features().flatten()
+        machine = llvm.Target.from_default_triple().create_target_machine(
+            cpu=llvm.get_host_cpu_name(), features=features, opt=2, jit=True
+        )
+        self.text = text
+        self._context = llvm.create_context()
+        module = llvm.parse_assembly(
+            f'{text}\nattributes #0 = {{ nounwind "prefer-vector-width"="512" }}', self._context
+        )
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        # The text is already fused, shared and hoisted. All that is left is to keep variables in registers.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+        self.address: int = self._engine.get_function_address("run")
+
+    def __del__(self) -> None:
+        # The engine's module belongs to the context, so it must go first.
+        self.__dict__.pop("_engine", None)
+
+
+_compile = functools.lru_cache(KEPT_PROGRAMS)(Code)
+
+
+def machine_code(text: str) -> Code:
+    with _lock:
+        return _compile(text)

@@ -1,0 +1,90 @@
+"""The passes that take a graph to the forms that have machine code, in order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bayesdsl import ir
+from bayesdsl.codegen.constants import fold, shift_of, without_partials
+from bayesdsl.codegen.expansions import expand
+from bayesdsl.codegen.matrices import library_call
+from bayesdsl.codegen.sums import split_sums
+from bayesdsl.codegen.unroll import Unrolled, elements, short_axes
+from bayesdsl.ir import Axis, Expr
+from bayesdsl.ir.intervals import Range
+from bayesdsl.ir.node import make
+
+LONGEST_AXIS = 2**30
+
+
+@dataclass(frozen=True)
+class Program:
+    """Each output's layout, and its pieces: a position on the unrolled axes, and the value there."""
+
+    layouts: Sequence[Sequence[Axis]]
+    pieces: list[list[tuple[Mapping[Axis, int], Expr]]]
+    calls_library: bool
+
+
+def prepare(exprs: Sequence[Expr], layouts: Sequence[Sequence[Axis]]) -> Program:
+    if any(axis.length > LONGEST_AXIS for node in ir.topological(exprs) for axis in node.axes):
+        raise ValueError(f"an axis cannot be longer than {LONGEST_AXIS:,}")
+    exprs = ir.transform(fold(without_partials(exprs)), _without_simple_scatter)
+    exprs = fold(expand(exprs))
+    short = short_axes(exprs)
+    unrolled = Unrolled(exprs, short)
+    places = [list(elements(short.intersection(layout))) for layout in layouts]
+    values = [unrolled.get(expr, at) for expr, each in zip(exprs, places, strict=True) for at in each]
+    values = _machine_forms(fold(split_sums(fold(ir.transform(values, _cumsum_as_scan)))))
+    remaining = iter(values)
+    pieces = [[(at, next(remaining)) for at in each] for each in places]
+    return Program(layouts, pieces, any(node.op == "call" for node in ir.topological(values)))  # type: ignore[arg-type]
+
+
+def _without_simple_scatter(_: Expr, node: Expr) -> Expr:
+    """Scattering to one place is a choice, and scattering by a shift is a take, both of which fuse."""
+    if node.op != "scatter_add":
+        return node
+    value, indices = node.args[0], dict(zip(node.detail.onto, node.args[1:], strict=True))
+    over, hit, back = set(node.detail.over), ir.const(1), dict[Axis, Expr]()
+    for axis, index in indices.items():
+        if not index.axes:
+            hit &= ir.equal(ir.floor(index), ir.iota(axis))
+        elif (shift := shift_of(index)) and shift[0] in over:
+            over.remove(shift[0])
+            back[shift[0]] = position = ir.iota(axis) - shift[1]
+            hit &= (position >= 0) & (position < ir.count(shift[0]))
+        else:
+            return node
+    return ir.where(hit, ir.take(ir.sum(value, *over), back), 0)
+
+
+def _cumsum_as_scan(_: Expr, node: Expr) -> Expr:
+    if node.op != "cumsum":
+        return node
+    return ir.scan(node.detail[0], [0.0], lambda before: [before[0] + node.args[0]], reverse=node.detail[1])[0]
+
+
+def _machine_forms(exprs: Sequence[Expr]) -> list[Expr]:
+    """The last pass: its nodes mean something only to the emitter."""
+    scanned = frozenset(node.detail.axis for node in ir.topological(exprs) if node.op == "scan")
+
+    def visit(_: Expr, node: Expr) -> Expr:
+        if node.op == "sum" and node.args[0].op == "log":
+            return make("sum_of_logs", node.args[0].args, node.detail, node.axes)
+        if node.op == "take":
+            source = node.args[0]
+            if source.op == "iota":
+                source = ir.data(ir.value_of(source, [source.detail]), [source.detail])
+            return make("take", (source, *map(_as_shift, node.args[1:])), node.detail, node.axes)
+        return library_call(node, scanned if node.states else frozenset())
+
+    return ir.transform(exprs, visit)
+
+
+def _as_shift(index: Expr) -> Expr:
+    if index.op != "data" or (shift := shift_of(index)) is None:
+        return index
+    axis, by = shift
+    shifted = make("shifted", (ir.iota(axis),), by)
+    shifted.known = Range(by, by + axis.length - 1, False)
+    return shifted
