@@ -34,6 +34,7 @@ class Attempt:
         self.context = context
         self.kernel = choice.kernel
         self.reason = choice.reason
+        self.wanted_draws = choice.wanted_draws
         self.checking_time = 0.0
         settings, target = context.settings, self.kernel.target
         self._row_values = settings.chains * (len(target.quantity_names) + STAT_COLUMNS)
@@ -110,7 +111,7 @@ class Attempt:
             return False
         growth, most = max(found.growth, 1.0 if objection is None else 2.0), math.inf
         if growth == 1:
-            growth = found.rare_growth
+            growth = max(found.rare_growth, self.wanted_draws / (settings.chains * len(self.draws)))
             most_draws = min(RARE_EVENT_DRAWS / settings.chains, RARE_EVENT_VALUES / self._row_values)
             most = min(RARE_EVENT_WORK / step_work, most_draws * self.draws.stride)
         if growth > 1:

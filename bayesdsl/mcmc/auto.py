@@ -28,6 +28,8 @@ MOST_FOR_A_MIXTURE = 2000
 MOST_REFITS = 3
 FEW_FOR_A_WALK = 12
 DISCRETE_CANDIDATES = 64
+DRAWS_IN_A_MODE = 200
+SMALLEST_SHARE_FOLLOWED = 1e-3
 
 
 def make_plan(context: Context) -> Plan:
@@ -156,7 +158,7 @@ class _Plan:
         covered = f"all {peaks} peaks" if peaks > 1 else "the posterior"
         levels = ", with each group's effects drawn given the rest" if isinstance(landscape.surface, Marginal) else ""
         why = f"a fitted proposal covers {covered}{history}{levels}"
-        return Choice(self._kernel, self._line("imh", why))
+        return Choice(self._kernel, self._line("imh", why), self._wanted_draws())
 
     def _after_imh(self, failed: Independence, trouble: Trouble) -> Choice | None:
         assert self._pilot is not None
@@ -209,7 +211,7 @@ class _Plan:
         else:
             self._kernel = Tempering(context, starts, covariance=covariance, reference=self._reference(starts))
         self._tried.append(name)
-        return Choice(self._kernel, self._line(name, why))
+        return Choice(self._kernel, self._line(name, why), self._wanted_draws())
 
     def _reference(self, starts: Floats) -> handover.Reference | None:
         """From the prior where the search has seen one mode only: that is the way to find others."""
@@ -219,6 +221,11 @@ class _Plan:
         if landscape is None or (self._target.has_proper_prior and len(landscape.modes) == 1):
             return None
         return handover.reference(landscape, self._pilot, self._rng)
+
+    def _wanted_draws(self) -> float:
+        if self._landscape is None or len(modes := self._landscape.separate_modes) == 1:
+            return 0
+        return DRAWS_IN_A_MODE / max(shares(modes).min(), SMALLEST_SHARE_FOLLOWED)
 
     def _line(self, name: str, why: str) -> str:
         return f"{name}, as asked" if self._asked != "auto" else f"{name}, because {why}"

@@ -60,6 +60,8 @@ class Choice:
 
     kernel: Kernel
     reason: str
+    wanted_draws: float = 0
+    """The draws of all chains that it takes to weigh the smallest known mode, which is followed like a rare event."""
 
 
 class Plan(Protocol):
