@@ -30,7 +30,7 @@ def calibrate(model: str, data: tuple[str, ...], out: str | None, as_json: bool,
     folder = Folder(out, f"{parsed.name}-calibration", RANKS_FILE)
     with progress_bar(quiet=quiet) as progress:
         calibration = parsed.calibrate(data, progress=progress, **given)
-    saved = calibration.save(folder.make())
+    saved = calibration.save(folder)
     status = conclude(calibration.table, calibration.text(), calibration.verdict, as_json=as_json, quiet=quiet)
     if not quiet:
         tell(f"Saved in {saved}")

@@ -1,15 +1,34 @@
 """One fit, from a checked graph to a run."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from bayesdsl import mcmc, results
-from bayesdsl.mcmc.context import Progress
-from bayesdsl.model import Graph, Posterior
+from bayesdsl.data import Dataset
+from bayesdsl.errors import Source
+from bayesdsl.model import Graph, Posterior, build_graph
+from bayesdsl.syntax import parse
 
-OnProgress = Callable[[Progress], None] | None
+OnProgress = Callable[[mcmc.Progress], None] | None
+
+
+@dataclass(frozen=True)
+class Portable:
+    """A graph as text and data, from which a worker builds its own and compiles for its own processor."""
+
+    source: Source
+    dataset: Dataset
+    drop_missing: bool
+
+    @classmethod
+    def of(cls, graph: Graph, drop_missing: bool) -> Self:
+        return cls(graph.program.source, graph.dataset, drop_missing)
+
+    def graph(self) -> Graph:
+        return build_graph(parse(self.source), self.dataset, drop_missing=self.drop_missing)
 
 
 def fit_graph(

@@ -1,0 +1,83 @@
+"""One long fit, with each chain on a worker of its own. They tune apart, and are judged together."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesdsl import results
+from bayesdsl.errors import ModelError
+from bayesdsl.mcmc import Progress, Sampled, Settings, sample
+from bayesdsl.mcmc.stopping import assess
+from bayesdsl.model import Graph, Posterior
+from bayesdsl.results.run import spaced
+from bayesdsl.workflow.fitting import OnProgress, Portable, derived_seed
+from bayesdsl.workflow.workers import Failure, Workers, workers
+
+MOST_ROUNDS = 4
+
+
+def fit_on_cluster(
+    graph: Graph, settings: Settings, options: Mapping[str, Any], scheduler: str, progress: OnProgress = None
+) -> results.Run:
+    target, model = Posterior(graph), Portable.of(graph, options["drop_missing"])
+    # A little over its share, since longer chains are thinned to the length of the shortest.
+    alone = replace(settings, chains=1, jobs=None, ess=1.2 * settings.ess / settings.chains)
+    started = time.perf_counter()
+    with workers(1, scheduler) as pool:
+        for _ in range(MOST_ROUNDS):
+            chains = _run_chains(pool, model, alone, settings.chains, progress)
+            quantities = _stacked([each.quantities for each in chains])
+            together = assess(quantities, target, settings)
+            left = settings.max_time - (time.perf_counter() - started)
+            if not together.problems or together.trouble or settings.draws or left <= 0:
+                break
+            growth = min(max(2.0, 1.2 * together.growth), 10.0)
+            alone = replace(alone, draws=math.ceil(growth * quantities.shape[1]), max_time=left)
+    # What a chain says of its own length and mixing is superseded by the judgement of all together.
+    own = [
+        each
+        for chain in chains
+        for each in chain.problems
+        if each not in assess(chain.quantities, target, alone).problems
+    ]
+    shared = [name for name in chains[0].stats if all(name in each.stats for each in chains)]
+    pooled = replace(
+        chains[0],
+        quantities=quantities,
+        warmup=_stacked([each.warmup for each in chains]),
+        stats={name: _stacked([each.stats[name] for each in chains]) for name in shared},
+        sampler=", ".join(dict.fromkeys(each.sampler for each in chains)),
+        reason=f"Each chain ran by itself on the cluster. The first: {chains[0].reason}",
+        sampling_time=max(each.sampling_time for each in chains),
+        problems=tuple(dict.fromkeys([*own, *together.problems])),
+        notes=tuple(dict.fromkeys(note for each in chains for note in each.notes)),
+        diagnostics=together.diagnostics,
+    )
+    return results.make_run(graph, target, pooled, settings, options)
+
+
+def _run_chains(pool: Workers, model: Portable, alone: Settings, count: int, progress: OnProgress) -> list[Sampled]:
+    tasks = [(chain, model, replace(alone, seed=derived_seed(alone.seed, chain))) for chain in range(count)]
+    done: dict[int, Sampled] = {}
+    for (chain, _, _), sampled in pool.map(_run_chain, tasks):
+        if isinstance(sampled, Failure):
+            raise ModelError(f"chain {chain + 1} failed: {sampled.message}")
+        done[chain] = sampled
+        if progress:
+            progress(Progress("chains on the cluster", len(done), count))
+    return [done[chain] for chain in range(count)]
+
+
+def _run_chain(task: tuple[int, Portable, Settings]) -> Sampled:
+    _, model, settings = task
+    return sample(Posterior(model.graph()), settings)
+
+
+def _stacked(chains: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    length = min(each.shape[1] for each in chains)
+    return np.concatenate([each[:, spaced(each.shape[1], length)] for each in chains])

@@ -1,0 +1,118 @@
+"""What came of a job of many fits: one summary, the state of each level, and one verdict."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from bayesdsl import results
+from bayesdsl.data import Label
+from bayesdsl.results.folder import SUMMARY
+from bayesdsl.results.table import Cells
+from bayesdsl.workflow.levels import Levels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LEVELS_FILE = "levels.csv"
+MOST_ROWS_SHOWN = 60
+MOST_LEVELS_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that stays in memory of one level's fit."""
+
+    status: Literal["ok", "untrustworthy", "failed", "not run"]
+    messages: tuple[str, ...] = ()
+    summary: Mapping[str, Cells] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, run: results.Run) -> "Outcome":
+        verdict, summary = results.verdict(run), results.summarize(run)
+        return cls(
+            "ok" if verdict.ok else "untrustworthy", verdict.messages, summary.columns, tuple(run.record.observed)
+        )
+
+
+@dataclass(frozen=True)
+class Fits:
+    """`table` is the job's `summary.csv`, and `levels` its `levels.csv`."""
+
+    folder: Path
+    table: results.Table
+    levels: results.Table
+    verdict: results.Verdict
+    seed: int
+    interrupted: bool
+
+    def summary(self) -> "pd.DataFrame":
+        return self.table.frame()
+
+    def text(self) -> str:
+        count = len(next(iter(self.table.columns.values())))
+        first = results.Table({name: cells[:MOST_ROWS_SHOWN] for name, cells in self.table.columns.items()})
+        rest = [f"... and {count - MOST_ROWS_SHOWN:,} more rows in {SUMMARY}"] * (count > MOST_ROWS_SHOWN)
+        return "\n".join([*self.table.notes, "", first.text(), *rest, "", f"Seed {self.seed}."]).lstrip()
+
+
+def gather(
+    folder: Path, column: str, levels: Levels, known: Mapping[int, Outcome], seed: int, *, interrupted: bool
+) -> Fits:
+    """Write the job's two tables."""
+    outcomes = [known.get(position, Outcome("not run")) for position in range(len(levels.labels))]
+    pairs = list(zip(levels.labels, outcomes, strict=True))
+    table = _summary(column, [(label, each) for label, each in pairs if each.summary], levels.notes)
+    states = {
+        "status": [each.status for each in outcomes],
+        "folder": [levels.folder_name(at) if each.summary else "" for at, each in enumerate(outcomes)],
+        "observed": [" ".join(each.remarks) for each in outcomes],
+        "messages": [" ".join(each.messages) for each in outcomes],
+    }
+    listed = results.Table(_led_by(column, levels.labels, states))
+    results.write_whole(folder / SUMMARY, table.csv_file())
+    results.write_whole(folder / LEVELS_FILE, listed.csv_file())
+    return Fits(folder, table, listed, _verdict(folder, column, pairs), seed, interrupted)
+
+
+def _summary(column: str, fitted: list[tuple[Label, Outcome]], notes: list[str]) -> results.Table:
+    if not fitted:
+        return results.Table({column: []}, notes)
+    first_label, first = fitted[0]
+    joined: dict[str, Cells] = {
+        name: np.concatenate([each.summary[name] for _, each in fitted]) for name in first.summary
+    }
+    joined["status"] = [each.status for _, each in fitted for _ in each.summary["name"]]
+    labels = [label for label, each in fitted for _ in each.summary["name"]]
+    observed = [f"For {column} `{first_label}`, and likewise for the rest ({LEVELS_FILE}):", *first.remarks]
+    return results.Table(_led_by(column, labels, joined), [*notes, *observed])
+
+
+def _led_by(column: str, labels: Cells, rest: Mapping[str, Cells]) -> dict[str, Cells]:
+    return {column: labels, **{f"fit_{name}" if name == column else name: cells for name, cells in rest.items()}}
+
+
+def _verdict(folder: Path, column: str, pairs: list[tuple[Label, Outcome]]) -> results.Verdict:
+    counts = Counter(each.status for _, each in pairs)
+    troubled = [(label, each) for label, each in pairs if each.status in ("failed", "untrustworthy")]
+    messages = [
+        f"{column} `{label}` ({each.status}): {' '.join(each.messages)}" for label, each in troubled[:MOST_LEVELS_NAMED]
+    ]
+    if len(troubled) > MOST_LEVELS_NAMED:
+        messages.append(f"{len(troubled) - MOST_LEVELS_NAMED:,} more levels have trouble: see {LEVELS_FILE}.")
+    remarks = Counter(message for _, each in pairs if each.status == "ok" for message in each.messages)
+    messages += [f"In {count:,} of the levels: {message}" for message, count in remarks.most_common(5)]
+    if counts["not run"]:
+        messages.append(f"The job was interrupted, so the summary is partial. To go on, repeat it with --out {folder}")
+    if counts["ok"] == len(pairs):
+        return results.Verdict(
+            True, tuple(messages), f"Verdict: the sampling can be trusted in all {len(pairs):,} fits."
+        )
+    tally = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    return results.Verdict(
+        False, tuple(messages), f"Verdict: not all of the {len(pairs):,} fits can be trusted ({tally})."
+    )
