@@ -1,6 +1,7 @@
 """The text of cells: what counts as empty, how it is tidied, and how Python values are written as text."""
 
 import datetime
+import math
 import re
 import unicodedata
 from typing import Any
@@ -49,10 +50,11 @@ def distinct(cells: Texts) -> tuple[list[str], Integers]:
 def as_text(value: object) -> str:
     """A typed cell as a text file would hold it, so that every source is read by the same rules."""
     match value:
-        case None:
-            return ""
         case float() | np.floating():
-            return "" if np.isnan(value) else repr(float(value)).removesuffix(".0")
+            return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
+        case _ if not isinstance(value, str) and str(value) in ("None", "<NA>", "NaT"):
+            # Python's and pandas' ways to say that there is no value.
+            return ""
         case datetime.datetime():
             return value.isoformat(" ").removesuffix(" 00:00:00")
     # A lone surrogate, which JSON can spell, has no place in UTF-8.

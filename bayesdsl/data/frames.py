@@ -32,13 +32,13 @@ def read_frame(frame: "pd.DataFrame", name: str, origin: str, wanted: Wanted) ->
 
 
 def read_parquet(path: Path, name: str, wanted: Wanted) -> Table:
-    import pandas as pd
-
     try:
-        frame = pd.read_parquet(io.BytesIO(read_bytes(path)), engine="pyarrow")
+        import pyarrow.parquet
     except ImportError:
         raise DataError(f"{path}: reading Parquet needs pyarrow. Install it with `pip install pyarrow`.") from None
-    except (OSError, ValueError, KeyError, TypeError, NotImplementedError) as error:
+    try:
+        frame = pyarrow.parquet.read_table(io.BytesIO(read_bytes(path))).to_pandas(integer_object_nulls=True)
+    except (pyarrow.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         raise DataError(f"{path}: this cannot be read as Parquet ({error}). Export it again.") from None
     return read_frame(frame, name, file_name(path), wanted)
 
