@@ -57,6 +57,17 @@ def at(formula: Callable[[ir.Expr], ir.Expr], points: Sequence[float] | np.ndarr
     return ir.evaluate(ir.stabilize(simplify([formula(x)])), [[axis]], {x: np.asarray(points, dtype=float)})[0]
 
 
+def with_inputs(row: Row, cases: Sequence[tuple]) -> tuple[Law, dict[ir.Expr, np.ndarray], list[ir.Expr]]:
+    """For cases of (x, *arguments): the law of symbols, the values of x and those, and the ones that are continuous."""
+    family, axis, size = FAMILIES[row.name], ir.Axis("case", len(cases)), np.size(cases[0][-1])
+    event = Event(ir.Axis("k", size), ir.Axis("k", size))
+    domains = [family.support, *(each.domain for each in family.parameters)]
+    symbols = [ir.symbol("input", [axis, event.axis][: 1 + domain.rank]) for domain in domains]
+    values = {symbol: np.array(column, float) for symbol, column in zip(symbols, zip(*cases, strict=True), strict=True)}
+    free = [symbol for symbol, domain in zip(symbols, domains, strict=True) if not domain.discrete]
+    return family.bind(symbols[1:], event), values, free
+
+
 def sample(law: Law, count: int, *event_axes: ir.Axis, observed: ir.Expr | None = None) -> np.ndarray:
     axis = ir.Axis("draw", count)
     return ir.evaluate([law.draw([axis], observed)], [[axis, *event_axes]], {}, np.random.default_rng(1))[0]

@@ -11,13 +11,14 @@ from bayesdsl.distributions.formulas import (
     Tails,
     element,
     from_smaller_tail,
-    log_sub_exp,
 )
 from bayesdsl.distributions.law import Formulas
 from bayesdsl.distributions.noise import Noise
 from bayesdsl.distributions.supports import CATEGORY, INCREASING, PROBABILITIES, REAL
 from bayesdsl.distributions.transforms import Event
 from bayesdsl.ir import Axis, Expr
+
+MOST_SELECTED = 10
 
 
 @distribution(CATEGORY, p=PROBABILITIES)
@@ -49,7 +50,10 @@ class _Cuts:
         self.upper = ir.where(position < axis.length, element(cutpoints, axis, position), INF)
 
     def at(self, per_category: Expr, x: Expr) -> Expr:
-        return element(per_category, self.categories, x - 1)
+        """Among a few categories, selecting vectorises and its gradient does too, where indexing would scatter."""
+        if self.categories.length > MOST_SELECTED:
+            return element(per_category, self.categories, x - 1)
+        return ir.sum(ir.where(ir.equal(ir.iota(self.categories), x - 1), per_category, 0.0), self.categories)
 
     def formulas(
         self, eta: Expr, logpdf: Formula, tails: Callable[[Expr], Tails], latent: Callable[[Noise], Expr]
@@ -68,9 +72,20 @@ def ordered_logistic(eta: Expr, cutpoints: Expr, *, event: Event) -> Formulas:
     cuts = _Cuts(cutpoints, event.axis)
 
     def logpdf(x: Expr) -> Expr:
-        # The difference of two logistic CDFs factors exactly, and the first factor does not depend on eta.
-        log_gap = cuts.at(ir.log1m_exp(cuts.lower - cuts.upper), x)
-        return log_gap - ir.softplus(eta - cuts.at(cuts.upper, x)) - ir.softplus(cuts.at(cuts.lower, x) - eta)
+        # The difference of two logistic CDFs is (1 - exp(over + under)) / ((1 + exp(over)) (1 + exp(under))), and
+        # over + under does not depend on eta. So the exp of the larger gives the other's, and a row costs one.
+        over, under = eta - cuts.at(cuts.upper, x), cuts.at(cuts.lower, x) - eta
+        larger = ir.where(over > under, over, under)
+        small = ir.exp(ir.where(larger > 0.0, -larger, larger))
+        other = ir.times(cuts.at(ir.exp(cuts.lower - cuts.upper), x), ir.where(larger > 0.0, small, 1 / small))
+        excess = small + other * (1 + small)
+        inverse = 1 / (excess + 1)
+        slopes = ir.where(larger > 0.0, 1.0, small) * (1 + other) * inverse, other * (1 + small) * inverse
+        log_denominator = ir.with_partials(
+            ir.where(larger > 0.0, larger, 0.0) + ir.log1p(excess),
+            {over: ir.where(over > under, *slopes), under: ir.where(over > under, *slopes[::-1])},
+        )
+        return cuts.at(ir.log1m_exp(cuts.lower - cuts.upper), x) - log_denominator
 
     return cuts.formulas(eta, logpdf, real.logistic_tails, lambda noise: ir.logit(noise.uniform()))
 
@@ -85,6 +100,6 @@ def ordered_probit(eta: Expr, cutpoints: Expr, *, event: Event) -> Formulas:
         # Mirrored into the lower half, where the CDFs do not round to 1.
         mirror = low + high > 0.0
         near, far = ir.where(mirror, -low, high), ir.where(mirror, -high, low)
-        return log_sub_exp(ir.log_normal_cdf(near), ir.where(far > -INF, ir.log_normal_cdf(far), -INF))
+        return special.log_normal_mass(far, near)
 
     return cuts.formulas(eta, logpdf, special.normal_tails, Noise.normal)

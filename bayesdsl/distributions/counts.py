@@ -31,7 +31,13 @@ MOST_TERMS = 10_000_000
 
 
 def _log_trials(successes: Expr, failures: Expr, p: Expr) -> Expr:
-    return ir.times(successes, ir.log(p)) + ir.times(failures, ir.log1p(-p))
+    log_odds = argument_of("inv_logit", p)
+    if log_odds is None:
+        return ir.times(successes, ir.log(p)) + ir.times(failures, ir.log1p(-p))
+    trials = successes + failures
+    linear = ir.times(ir.where(log_odds > 0.0, -failures, successes), log_odds)
+    value = linear - trials * ir.log1p(ir.exp(-ir.abs(log_odds)))
+    return ir.with_partials(value, {log_odds: successes - trials * ir.inv_logit(log_odds)})
 
 
 @distribution(BINARY, p=PROBABILITY, log_concave=True)

@@ -4,7 +4,9 @@ The fraction is DiDonato and Morris's (1992) for the beta function. It takes 1 -
 keeps its precision when a shape is huge, and both tails of the gamma function are limits of it.
 """
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from bayesdsl import ir
@@ -13,7 +15,7 @@ from bayesdsl.distributions.special import STIRLING_FROM, lbeta, stirling_error
 from bayesdsl.ir import Expr
 
 PRECISION = 1e-16
-# The steps needed grow as the cube root of the shapes: about 1,300 at 1e7.
+# The steps needed grow as the cube root of the shapes.
 MOST_STEPS = 1_000_000
 
 
@@ -25,73 +27,107 @@ class Term(NamedTuple):
     denominator: Expr
 
 
-def continued_fraction(first: Expr, term: Callable[[Expr], Term]) -> Expr:
-    """`first` plus the fraction with levels term(1), term(2), ..., by Steed's algorithm.
+def continued_fraction(first: Expr, term: Callable[..., Term], *shapes: Expr) -> Expr:
+    """`first` plus the fraction with levels term(1, *shapes), term(2, *shapes), ..., by Steed's algorithm.
 
     At a whole shape one numerator is zero, which ends the value but not its derivative. So the loop stops on
-    `envelope`, the size that the next change would have if no numerator came near zero.
+    `envelope`, the size that the next change would have if no numerator came near zero. The shapes ride along as
+    states, so that each costs the gradient one tangent however often a term uses it.
     """
 
-    def step(states: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        level, total, ratio, carried, envelope = states
-        factor, vanishing, denominator = term(level)
+    def step(states: tuple[Expr, ...]) -> list[Expr]:
+        level, total, ratio, carried, envelope, *held = states
+        factor, vanishing, denominator = term(level, *held)
         ratio = 1 / (denominator + factor * vanishing * ratio)
         change = factor * vanishing * ratio * carried
         envelope = ir.stop_gradient(envelope * ir.abs(factor) * ir.maximum(ir.abs(vanishing), 1.0) * ir.square(ratio))
-        return level + 1, total + change, ratio, -change * ratio, envelope
+        return [level + 1, total + change, ratio, -change * ratio, envelope, *held]
 
     def done(states: tuple[Expr, ...]) -> Expr:
-        _, total, ratio, _, envelope = states
-        return ~(envelope > PRECISION * ir.abs(total * ratio))
+        _, total, ratio, _, envelope, *_ = states
+        return ~(envelope > PRECISION * ir.abs((first + total) * ratio))
 
-    one = ir.const(1.0)
-    return ir.converge([one, first, ir.const(0.0), one, one], step, done, MOST_STEPS)[1]
+    return first + ir.converge([1.0, 0.0, 0.0, 1.0, 1.0, *shapes], step, done, MOST_STEPS)[1]
+
+
+def _tails(
+    formula: Callable[..., tuple[Expr, Expr]], is_lower: Expr, shapes: Sequence[Expr], *point: Expr, link: Expr
+) -> Tails:
+    """From `formula(is_lower, *shapes, *point)`: the log density of `link`, and that density over a tail.
+
+    That ratio is itself the slope in `link`, and only a shape's slope has to be carried through the loop.
+    """
+    holes, template = _differentiated(formula, len(shapes))
+    log_tail, fraction, *slopes = ir.substitute(template, dict(zip(holes, [is_lower, *shapes, *point], strict=True)))
+    partials: dict[Expr, Expr] = {}
+    for argument, slope in [(link, ir.where(is_lower, fraction, -fraction)), *zip(shapes, slopes, strict=True)]:
+        partials[argument] = partials.get(argument, 0.0) + slope
+    return from_one_tail(ir.with_partials(log_tail, partials), is_lower)
+
+
+@cache
+def _differentiated(formula: Callable[..., tuple[Expr, Expr]], shapes: int) -> tuple[list[Expr], list[Expr]]:
+    holes = [ir.symbol(name) for name in inspect.signature(formula).parameters]
+    log_density, fraction = formula(*holes)
+    log_tail = log_density - ir.log(fraction)
+    # One loop for each shape, so that a shape that is data costs nothing.
+    return holes, [log_tail, fraction, *(ir.gradient(log_tail, [hole])[0] for hole in holes[1 : 1 + shapes])]
 
 
 def gamma_tails(shape: Expr, x: Expr, log_x: Expr) -> Tails:
     """The tails of a gamma distribution with rate 1. `log_x` carries on where `x` underflows."""
-    is_lower = x < shape + 2.5
-    excess = shape - x + 1
+    return _tails(_gamma_parts, x < shape + 2.5, [shape], x, log_x, link=log_x)
 
-    def term(m: Expr) -> Term:
+
+def _gamma_parts(is_lower: Expr, shape: Expr, x: Expr, log_x: Expr) -> tuple[Expr, Expr]:
+    def term(m: Expr, shape: Expr) -> Term:
         share = x / (shape + (2 * m - 1))
-        lower_denominator = m + m * share + (shape + m) * (excess + 2 * m) / (shape + 2 * m + 1)
+        lower_denominator = m + m * share + (shape + m) * (shape - x + (2 * m + 1)) / (shape + (2 * m + 1))
         return Term(
             factor=ir.where(is_lower, (shape + (m - 1)) * m * ir.square(share), m),
             vanishing=ir.where(is_lower, 1.0, shape - m),
-            denominator=ir.where(is_lower, lower_denominator, x - shape + 2 * m + 1),
+            denominator=ir.where(is_lower, lower_denominator, x - shape + (2 * m + 1)),
         )
 
-    fraction = continued_fraction(ir.where(is_lower, shape * excess / (shape + 1), x - shape + 1), term)
-    return from_one_tail(_log_gamma_kernel(shape, x, log_x) - ir.log(fraction), is_lower)
-
-
-def _log_gamma_kernel(shape: Expr, x: Expr, log_x: Expr) -> Expr:
-    """log(x^shape exp(-x) / gamma(shape)), whose terms cancel near the mode of a large shape."""
+    first = ir.where(is_lower, shape * (shape - x + 1) / (shape + 1), x - shape + 1)
+    # The plain formula's terms cancel near the mode of a large shape.
     offset = (x - shape) / shape
     near_mode = shape * (ir.log1p(offset) - offset) + 0.5 * ir.log(shape) - HALF_LOG_TWO_PI - stirling_error(shape)
-    return ir.where((shape >= STIRLING_FROM) & (ir.abs(offset) < 0.5), near_mode, shape * log_x - x - ir.lgamma(shape))
+    is_near = (shape >= STIRLING_FROM) & (ir.abs(offset) < 0.5)
+    return ir.where(is_near, near_mode, shape * log_x - x - ir.lgamma(shape)), continued_fraction(first, term, shape)
 
 
-def beta_fraction(a: Expr, b: Expr, x: Expr, rest: Expr) -> tuple[Expr, Expr]:
-    """The log of x^a rest^b / B(a, b) over one tail, where `rest` is 1 - x, and whether that tail is the lower."""
-    is_lower = x * (b + 1) < rest * (a + 1)
-    a, b = ir.where(is_lower, a, b), ir.where(is_lower, b, a)
+def takes_lower_tail(a: Expr, b: Expr, x: Expr, rest: Expr) -> Expr:
+    """Which tail of a beta distribution has a fraction that converges at x, where `rest` is 1 - x."""
+    return x * (b + 1) < rest * (a + 1)
+
+
+def beta_fraction(is_lower: Expr, a: Expr, b: Expr, x: Expr, rest: Expr) -> Expr:
+    """x^a rest^b / B(a, b), over that tail."""
     x, rest = ir.where(is_lower, x, rest), ir.where(is_lower, rest, x)
-    excess = a * rest - b * x + 1
 
-    def term(m: Expr) -> Term:
+    def mirrored(a: Expr, b: Expr) -> tuple[Expr, Expr, Expr]:
+        a, b = ir.where(is_lower, a, b), ir.where(is_lower, b, a)
+        return a, b, a * rest - b * x + 1
+
+    def term(m: Expr, *shapes: Expr) -> Term:
+        a, b, excess = mirrored(*shapes)
         share = x / (a + (2 * m - 1))
         return Term(
             factor=(a + (m - 1)) * share * (a + b + (m - 1)) * share * m,
             vanishing=b - m,
-            denominator=m + m * (b - m) * share + (a + m) / (a + 2 * m + 1) * (excess + m * (1 + rest)),
+            denominator=m + m * (b - m) * share + (a + m) / (a + (2 * m + 1)) * (excess + m * (1 + rest)),
         )
 
-    return ir.log(continued_fraction(a / (a + 1) * excess, term)), is_lower
+    own, _, excess = mirrored(a, b)
+    return continued_fraction(own / (own + 1) * excess, term, a, b)
 
 
 def beta_tails(a: Expr, b: Expr, log_x: Expr, log_rest: Expr) -> Tails:
     """The tails of a beta distribution at x, given log(x) and log(1 - x)."""
-    log_fraction, is_lower = beta_fraction(a, b, ir.exp(log_x), ir.exp(log_rest))
-    return from_one_tail(a * log_x + b * log_rest - lbeta(a, b) - log_fraction, is_lower)
+    is_lower = takes_lower_tail(a, b, ir.exp(log_x), ir.exp(log_rest))
+    return _tails(_beta_parts, is_lower, [a, b], log_x, log_rest, link=log_x - log_rest)
+
+
+def _beta_parts(is_lower: Expr, a: Expr, b: Expr, log_x: Expr, log_rest: Expr) -> tuple[Expr, Expr]:
+    return a * log_x + b * log_rest - lbeta(a, b), beta_fraction(is_lower, a, b, ir.exp(log_x), ir.exp(log_rest))

@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import reduce
 
 from bayesdsl import ir
-from bayesdsl.distributions.formulas import INF, Tails, choose, element, from_smaller_tail, larger, smaller
+from bayesdsl.distributions.formulas import Tails, choose, element, from_smaller_tail, larger, smaller
 from bayesdsl.distributions.law import Formulas, Law
-from bayesdsl.distributions.noise import Noise
 from bayesdsl.distributions.restrictions import truncated
 from bayesdsl.distributions.supports import PROBABILITIES, PROBABILITY, Support
 from bayesdsl.distributions.transforms import Event
@@ -26,16 +25,10 @@ def mixture(weights: Expr, axis: Axis, components: Sequence[Law]) -> Law:
         below, above = zip(*(component.tails(x) for component in components), strict=True)
         return from_smaller_tail(weighted(below), weighted(above))
 
-    def draw(noise: Noise) -> Expr:
-        chosen, x = noise.category(weights, axis), first.sample(noise)
-        for k, component in enumerate(components[1:], start=1):
-            x = ir.where(ir.equal(chosen, k), component.sample(noise), x)
-        return x
-
     formulas = Formulas(
         logpdf=lambda x: weighted([component.density(x) for component in components]),
         tails=tails,
-        draw=draw,
+        draw=lambda noise: _one_of([each.sample(noise) for each in components], noise.category(weights, axis)),
         lower=_outermost(smaller, [component.lower for component in components]),
         upper=_outermost(larger, [component.upper for component in components]),
     )
@@ -98,12 +91,18 @@ def hurdle(p_zero: Expr, law: Law) -> Law:
 
 
 def _log_sum(terms: Sequence[Expr]) -> Expr:
+    """A pair costs one exp. More cost one each, and one log in all."""
     if len(terms) <= 2:
         return reduce(ir.log_add_exp, terms)
-    # One log in all, where a chain of pairs would take one for each term.
-    peak = ir.stop_gradient(reduce(ir.maximum, terms))
-    total = peak + ir.log(reduce(Expr.__add__, [ir.exp(term - peak) for term in terms]))
-    return ir.where(ir.equal(peak, -INF), -INF, total)
+    axis = Axis("component", len(terms), fixed=True)
+    return ir.log_sum_exp(_one_of(terms, ir.iota(axis)), axis)
+
+
+def _one_of(choices: Sequence[Expr], position: Expr) -> Expr:
+    chosen = choices[0]
+    for k, choice in enumerate(choices[1:], start=1):
+        chosen = ir.where(ir.equal(position, k), choice, chosen)
+    return chosen
 
 
 def _any_of(conditions: Sequence[Expr]) -> Expr:

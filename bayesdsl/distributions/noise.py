@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from bayesdsl import ir
 from bayesdsl.distributions.formulas import LOG_TWO, Tails, from_upper_tail
-from bayesdsl.ir import Axis, Expr, Operand
+from bayesdsl.ir import Axis, Expr
 
 
 @dataclass(frozen=True)
@@ -14,26 +14,21 @@ class Noise:
     axes: frozenset[Axis]
     observed: Expr | None = None
     """The data that a draw replicates, for a law that takes its size from them."""
-    counter: Expr | None = None
-    """A state of the enclosing loop, if any. A loop draws anew only what depends on its state."""
 
     def along(self, *axes: Axis) -> "Noise":
         return replace(self, axes=self.axes | set(axes))
 
-    def at_each_step(self, counter: Expr) -> "Noise":
-        return replace(self, counter=counter)
-
-    def random(self, kind: str, first: Operand, *others: Operand) -> Expr:
-        return ir.random(kind, self.axes, first if self.counter is None else first + 0.0 * self.counter, *others)
+    def random(self, kind: str, *arguments: Expr) -> Expr:
+        return ir.random(kind, self.axes, *arguments)
 
     def uniform(self) -> Expr:
-        return ir.random("random", self.axes) if self.counter is None else ir.exp(-self.exponential())
+        return self.random("random")
 
     def normal(self) -> Expr:
-        return ir.random("standard_normal", self.axes) if self.counter is None else ir.normal_quantile(self.uniform())
+        return self.random("standard_normal")
 
     def exponential(self) -> Expr:
-        return self.random("exponential", 1.0)
+        return self.random("standard_exponential")
 
     def tails(self) -> Tails:
         """The logs of a uniform number and of its complement."""

@@ -59,7 +59,7 @@ def _draw_unlike(law: Law, event: Event, noise: Noise) -> Expr:
 
     _, drawn = ir.converge(
         [0.0, law.sample(noise)],
-        lambda now: [now[0] + 1, law.sample(noise.at_each_step(now[0]))],
+        lambda now: [now[0] + 1, law.sample(noise)],
         lambda now: is_increasing(now[1]) | (now[0] >= ATTEMPTS),
         ATTEMPTS,
     )
@@ -70,7 +70,7 @@ def _draw_unlike(law: Law, event: Event, noise: Noise) -> Expr:
         count, x = now
         below = ir.where(position > 0.0, element(x, axis, position - 1), -INF)
         above = ir.where(position < axis.length - 1, element(x, axis, position + 1), INF)
-        fresh = truncated(law, below, above).sample(noise.at_each_step(count))
+        fresh = truncated(law, below, above).sample(noise)
         return [count + 1, ir.where(ir.equal(ir.mod(count + position, 2.0), 0.0), fresh, x)]
 
     # Each update moves an element only as far as its neighbours, so the whole mixes as a diffusion does.

@@ -19,7 +19,7 @@ from bayesdsl.distributions.formulas import (
     log_cumulative_hazard,
     log_sub_exp,
 )
-from bayesdsl.distributions.incomplete import beta_fraction
+from bayesdsl.distributions.incomplete import beta_fraction, takes_lower_tail
 from bayesdsl.distributions.law import Formulas, Law
 from bayesdsl.distributions.noise import Noise
 from bayesdsl.distributions.supports import POSITIVE, REAL
@@ -86,8 +86,9 @@ def student_two_sided(nu: Expr, z: Expr) -> tuple[Expr, Expr]:
     # With a tiny nu there is mass where the square overflows, and there only the leading power of z matters.
     log_kernel = ir.where(is_huge, -(nu + 1) * (ir.log(ir.abs(z)) - 0.5 * ir.log(nu)), student_log_kernel(nu, squared))
     squared = ir.where(is_huge, 1e300, squared)
-    log_fraction, is_far = beta_fraction(0.5 * nu, ir.const(0.5), nu / (nu + squared), squared / (nu + squared))
-    return log_kernel - student_log_normaliser(nu) - log_fraction, is_far
+    beta = (0.5 * nu, ir.const(0.5), nu / (nu + squared), squared / (nu + squared))
+    is_far = takes_lower_tail(*beta)
+    return log_kernel - student_log_normaliser(nu) - ir.log(beta_fraction(is_far, *beta)), is_far
 
 
 @distribution(REAL, nu=POSITIVE, mu=REAL, sigma=POSITIVE)

@@ -65,6 +65,21 @@ def normal_tails(z: Expr) -> Tails:
     return ir.log_normal_cdf(z), ir.log_normal_cdf(-z)
 
 
+def log_normal_mass(far: Expr, near: Expr) -> Expr:
+    """log P(far < Z < near), where `far` is negative, perhaps infinite, and no closer to zero than `near`."""
+    has_far, is_left = far > -INF, near < 0.0
+    edge = ir.where(has_far, far, near)
+    # Everything is divided by exp(-shift), which in the tail would underflow.
+    shift = ir.where(is_left, 0.5 * ir.square(near), 0.0)
+    near_bell = ir.exp(shift - 0.5 * ir.square(near))
+    far_bell = ir.where(has_far, ir.exp(shift - 0.5 * ir.square(edge)), 0.0)
+    near_tail = 0.5 * ir.erfcx(ir.where(is_left, -near, near) * math.sqrt(0.5)) * near_bell
+    far_tail = 0.5 * ir.erfcx(ir.abs(edge) * math.sqrt(0.5)) * far_bell
+    mass = ir.where(is_left, near_tail, 1 - near_tail) - far_tail
+    slope = math.exp(-HALF_LOG_TWO_PI) / mass
+    return ir.with_partials(ir.log(mass) - shift, {near: slope * near_bell, far: -slope * far_bell})
+
+
 def log_mills_ratio(z: Expr) -> Expr:
     """log(P(Z > z) / density(z)), for z above about -30."""
     return ir.log(ir.erfcx(z * math.sqrt(0.5))) + 0.5 * (LOG_PI - LOG_TWO)

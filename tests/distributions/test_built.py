@@ -7,7 +7,18 @@ from distribution_table import assert_follows, at, sample
 from scipy import integrate, special, stats
 
 from bayesdsl import ir
-from bayesdsl.distributions import FAMILIES, Law, censored_logpdf, hurdle, mixture, ordered, truncated, zero_inflated
+from bayesdsl.distributions import (
+    FAMILIES,
+    Event,
+    Law,
+    censored_logpdf,
+    hurdle,
+    mixture,
+    ordered,
+    simplify,
+    truncated,
+    zero_inflated,
+)
 
 INF = np.inf
 DRAWS = 20_000
@@ -218,3 +229,25 @@ def test_hurdle_of_a_continuous_law_has_an_atom_at_zero() -> None:
     np.testing.assert_allclose(np.exp(at(cut.logccdf, [0])), 0.35 / 0.65)
     for each in (law, cut):
         assert_follows(sample(each, 2000), each, np.array([0, 0.5, 0.9]))
+
+
+def costly_operations(law: Law, rows: ir.Axis, outcomes: list[float]) -> list[str]:
+    """The functions and comparisons that a density works out for each row, each time."""
+    nodes = ir.topological(ir.stabilize(simplify([law.logpdf(ir.data(outcomes, [rows]))])))
+    wanted = {"exp", "log", "log1p", "softplus", "lgamma", "log_normal_cdf", "less", "less_equal", "equal"}
+    return sorted(node.op for node in nodes if node.op in wanted and node.symbols and rows in node.axes)
+
+
+def test_common_likelihoods_keep_no_guard_and_no_spare_function() -> None:
+    rows, groups, k = ir.Axis("row", 3), ir.Axis("group", 2), ir.Axis("k", 3)
+    eta, spread, outcomes = ir.symbol("eta", [rows]), ir.exp(ir.symbol("log_spread")), [1.0, 0.0, 1.0]
+    by_group = ir.take(ir.inv_logit(ir.symbol("a", [groups])), {groups: ir.data(outcomes, [rows])})
+    assert costly_operations(law_of("normal", eta, spread), rows, outcomes) == []
+    assert costly_operations(law_of("bernoulli", ir.inv_logit(eta)), rows, outcomes) == ["softplus"]
+    assert costly_operations(law_of("bernoulli", by_group), rows, outcomes) == ["softplus"]
+    assert costly_operations(law_of("bernoulli", ir.normal_cdf(eta)), rows, outcomes) == ["log_normal_cdf"]
+    assert costly_operations(law_of("poisson", ir.exp(eta)), rows, outcomes) == ["exp"]
+    assert costly_operations(law_of("weibull", spread, ir.exp(eta)), rows, [1.0, 2.0, 3.0]) == ["exp"]
+    scores = ir.symbol("scores", [rows, k])
+    softmax = FAMILIES["categorical"].bind([ir.exp(scores - ir.log_sum_exp(scores, k))], Event(k, k))
+    assert costly_operations(softmax, rows, [1.0, 2.0, 3.0]) == []

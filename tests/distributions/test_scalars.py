@@ -3,10 +3,10 @@
 import mpmath as mp
 import numpy as np
 import pytest
-from distribution_table import ROWS, Row, assert_follows, at, sample
+from distribution_table import ROWS, Row, assert_follows, at, sample, with_inputs
 
 from bayesdsl import ir
-from bayesdsl.distributions import FAMILIES, Event, Law, censored_logpdf, truncated
+from bayesdsl.distributions import FAMILIES, Law, censored_logpdf, truncated
 
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 continuous_rows = pytest.mark.parametrize(
@@ -67,16 +67,9 @@ def test_invalid_arguments_never_give_a_number(row: Row) -> None:
 
 def slopes(row: Row, arguments: tuple, points: list[float], formula) -> list[tuple[np.ndarray, np.ndarray]]:
     """The gradient at each point, and its estimate by differences, in x and in every continuous argument."""
-    family, axis = FAMILIES[row.name], ir.Axis("point", len(points))
-    size = max(np.size(each) for each in arguments)
-    event = Event(ir.Axis("k", size), ir.Axis("k", size))
-    x = ir.symbol("x", [axis])
-    inputs = [ir.symbol(each.name, [axis, event.axis][: 1 + each.rank]) for each in family.parameters]
-    values = {x: np.array(points, dtype=float)}
-    values |= {symbol: np.array([value] * len(points), float) for symbol, value in zip(inputs, arguments, strict=True)}
-    domains = [family.support, *(each.domain for each in family.parameters)]
-    free = [symbol for symbol, domain in zip(values, domains, strict=True) if not domain.discrete]
-    (result,) = ir.stabilize([formula(family.bind(inputs, event), x)])
+    law, values, free = with_inputs(row, [(x, *arguments) for x in points])
+    x, size = next(iter(values)), np.size(arguments[-1])
+    (axis,), (result,) = x.axes, ir.stabilize([formula(law, x)])
     gradients = ir.evaluate(ir.gradient(ir.sum(result, axis), free), [each.layout for each in free], values)
     pairs = []
     for symbol, gradient in zip(free, gradients, strict=True):
