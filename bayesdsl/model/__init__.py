@@ -1,0 +1,37 @@
+"""From a syntax tree and data to a checked graph, and from the graph to densities and simulations."""
+
+from bayesdsl.model.dimensions import Dimension
+from bayesdsl.model.forward import Draws, query, simulate
+from bayesdsl.model.graph import Graph, build_graph, with_outcomes
+from bayesdsl.model.observations import Observation
+from bayesdsl.model.outline import wanted_names
+from bayesdsl.model.pointwise import (
+    log_density,
+    log_likelihood,
+    log_prior,
+    own_scale_density,
+    pointwise_log_likelihood,
+)
+from bayesdsl.model.posterior import Posterior
+from bayesdsl.model.sites import Variable
+from bayesdsl.model.values import Labelled
+
+__all__ = [
+    "Dimension",
+    "Draws",
+    "Graph",
+    "Labelled",
+    "Observation",
+    "Posterior",
+    "Variable",
+    "build_graph",
+    "log_density",
+    "log_likelihood",
+    "log_prior",
+    "own_scale_density",
+    "pointwise_log_likelihood",
+    "query",
+    "simulate",
+    "wanted_names",
+    "with_outcomes",
+]

@@ -1,0 +1,139 @@
+"""The density with hierarchical coordinates written anywhere between centred and non-centred.
+
+After Gorinova, Moore and Hoffman (2020), with the family that `mcmc.target.Centring` describes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl import ir
+from bayesdsl.codegen import Function
+from bayesdsl.distributions import Law
+from bayesdsl.model.batches import Output
+from bayesdsl.model.compiler import Compiler, Signature
+from bayesdsl.model.density import Block, Density, total
+from bayesdsl.model.dimensions import Floats, Integers
+from bayesdsl.model.recursion import solve
+from bayesdsl.model.spec import stabilized
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """A block whose prior is `location + scale * z`. For a vector, `factor` is the triangular scale."""
+
+    block: Block
+    law: Law
+    location: ir.Expr
+    factor: ir.Expr
+    moved: ir.Expr
+    precision: ir.Expr
+    observation: ir.Expr
+
+    @property
+    def scale(self) -> ir.Expr:
+        return self.factor if self.law.event is None else self.law.event.diagonal(self.factor)
+
+    @property
+    def shrinkage(self) -> ir.Expr:
+        return 1 + self.precision * ir.square(self.scale)
+
+    def standardised(self) -> ir.Expr:
+        """z, from the coordinate that the sampler moves."""
+        pull, q, event = self.precision * self.scale, self.shrinkage, self.law.event
+        known = pull * (self.observation - self.location) + self.moved * ir.sqrt(q)
+        if event is None:
+            return known / q
+        # Each element's location includes what the earlier ones add to it.
+        return ir.solve_triangular(event.triangle(pull * self.factor, q), event.axis, event.twin, known)
+
+    def written(self) -> ir.Expr:
+        z, event = self.standardised(), self.law.event
+        return self.location + (
+            self.factor * z if event is None else ir.sum(self.factor * event.along_twin(z), event.twin)
+        )
+
+    def log_density(self) -> ir.Expr:
+        assert self.law.standard is not None
+        site = self.block.site
+        term = self.law.standard.density(self.standardised()) - 0.5 * ir.sum(ir.log(self.shrinkage), *site.event)
+        return ir.sum(self.law.penalised(term), *site.batch)
+
+    def conditional_location(self) -> ir.Expr:
+        """Each element's location given the earlier ones, from the written coordinate."""
+        x, event = self.block.free, self.law.event
+        if event is None:
+            return self.location
+        return x - self.scale * ir.solve_triangular(self.factor, event.axis, event.twin, x - self.location)
+
+
+def effects_of(density: Density) -> list[Effect]:
+    found = []
+    for block in density.blocks:
+        law = density.specs[block.site].law
+        if block.site in density.priors and law.location_scale is not None and law.standard is not None and block.size:
+            location, scale = stabilized(law.location_scale)
+            if location.symbols or scale.symbols:
+                moved, precision, observation = (ir.symbol(block.site.name, block.free.layout) for _ in range(3))
+                found.append(Effect(block, law, location, scale, moved, precision, observation))
+    return found
+
+
+class Centring:
+    def __init__(self, density: Density, effects: Sequence[Effect], compiler: Compiler) -> None:
+        self._density, self._effects, self._compiler = density, effects, compiler
+        self.coordinates: Integers = np.concatenate([e.block.start + np.arange(e.block.size) for e in effects])
+        moved = {effect.block: effect.moved for effect in effects}
+        self._moved = [moved.get(block, block.free) for block in density.blocks]
+        self._weights = [*(effect.precision for effect in effects), *(effect.observation for effect in effects)]
+
+    def gradient(self) -> Function:
+        return self._compiler.function("non-centred gradient", self._gradient)
+
+    def batch_gradient(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        found = self.gradient()(_beside(points, weights))
+        return found[:, 0], found[:, 1:]
+
+    def moments(self, points: Floats) -> tuple[Floats, Floats]:
+        found = self._compiler.function("moments", self._moments)(points)
+        return found[:, : len(self.coordinates)], found[:, len(self.coordinates) :]
+
+    def to_written(self, points: Floats, weights: Floats) -> Floats:
+        def signature() -> Signature:
+            written = self._written()
+            return [*self._moved, *self._weights], [(written.get(x, x), x.layout) for x in self._density.inputs]
+
+        return self._compiler.function("to written", signature)(_beside(points, weights))
+
+    def from_written(self, points: Floats, weights: Floats) -> Floats:
+        location, log_scale = self.moments(points)
+        precision, observation = np.split(weights, 2)
+        moved = points.copy()
+        with np.errstate(all="ignore"):
+            scale = np.exp(log_scale)
+            q = 1 + precision * scale**2
+            z = (points[:, self.coordinates] - location) / scale
+            moved[:, self.coordinates] = (z * q - precision * scale * (observation - location)) / np.sqrt(q)
+        return moved
+
+    def _written(self) -> dict[ir.Expr, ir.Expr]:
+        spans = {effect.block.free: effect.block.site.span for effect in self._effects}
+        return self._compiler.once("written", lambda: solve({e.block.free: e.written() for e in self._effects}, spans))
+
+    def _gradient(self) -> Signature:
+        priors = self._density.priors | {effect.block.site: effect.log_density() for effect in self._effects}
+        (value,) = stabilized(ir.substitute([total(list(priors.values())) + self._density.likelihood], self._written()))
+        return [*self._moved, *self._weights], self._density.with_gradient(value, self._moved)
+
+    def _moments(self) -> Signature:
+        locations: list[Output] = [(effect.conditional_location(), effect.moved.layout) for effect in self._effects]
+        scales = stabilized([ir.log(effect.scale) for effect in self._effects])
+        return self._density.inputs, [
+            *locations,
+            *((scale, axes) for scale, (_, axes) in zip(scales, locations, strict=True)),
+        ]
+
+
+def _beside(points: Floats, weights: Floats) -> Floats:
+    return np.concatenate([points, np.broadcast_to(weights, (len(points), len(weights)))], axis=1)

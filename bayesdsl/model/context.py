@@ -1,0 +1,102 @@
+"""What the parts of the expression evaluator share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl import ir
+from bayesdsl.data import Table
+from bayesdsl.errors import ModelError, Span
+from bayesdsl.model.columns import Catalog
+from bayesdsl.model.dimensions import Dimension, Floats
+from bayesdsl.model.scope import Scope
+from bayesdsl.model.spec import Spec
+from bayesdsl.model.values import Operand, Value, describe_value, known, numeric, short
+from bayesdsl.syntax import nodes
+
+SummaryKey = tuple[str, Span, tuple[Span, ...]]
+
+
+@dataclass(frozen=True)
+class UnknownIndex:
+    """An index that depends on unknowns, checked once their supports are known."""
+
+    position: ir.Expr
+    taken: ir.Expr
+    is_certain: bool
+    """False under a condition on unknowns, which may be what keeps the index in range."""
+    dimension: Dimension
+    array: str
+    span: Span
+
+
+class Context(ABC):
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog, self.dims, self.gaps = catalog, catalog.dims, catalog.gaps
+        self.summaries: dict[SummaryKey, Floats] = {}
+        self.steps: set[ir.Expr] = set()
+        """Comparisons and roundings of unknowns, where a density may jump."""
+        self.as_recorded: dict[ir.Expr, ir.Expr] = {}
+        """For each observed variable whose empty cells are unknowns, the same with those cells still empty."""
+        self.outcomes: set[ir.Expr] = set()
+        """The recorded values of observed variables, which a simulation replaces."""
+        self.asked: list[tuple[Spec, ir.Expr, Span]] = []
+        """Distributions inside `logpdf` and its kin, with where they are reached, to be checked like the others."""
+        self.derived_levels: dict[str, Dimension] = {}
+        self.patterns: dict[str, list[str]] = {}
+        self.unknown_indices: list[UnknownIndex] = []
+        self.level_names: set[str] = set()
+        """The names that index some left side."""
+        self.is_subset = False
+        """The rows are part of a table that has been checked whole, so a label or a level may be absent."""
+
+    @abstractmethod
+    def evaluate(self, node: nodes.Expression, scope: Scope) -> Operand: ...
+
+    @abstractmethod
+    def index(self, node: nodes.Expression, scope: Scope, joined: Table | None = None) -> Operand:
+        """An expression used as an index, where a name that several tables have is their key."""
+
+    def columns_matching(self, pattern: str) -> list[str]:
+        """Frozen like a summary, so that new data with its columns in another order means the same."""
+        if pattern not in self.patterns:
+            self.patterns[pattern] = self.catalog.matching(pattern)
+        return self.patterns[pattern]
+
+    def levels_of(self, name: str, found: Dimension) -> Dimension:
+        """The levels of a derived vector, given those that these rows have."""
+        return self.derived_levels.setdefault(name, found)
+
+    def number(self, node: nodes.Expression, scope: Scope) -> Value:
+        return numeric(self.evaluate(node, scope))
+
+    def data(self, node: nodes.Expression, scope: Scope, use: str) -> Value:
+        """An expression that must be known before sampling."""
+        value = self.number(node, scope)
+        self.require_data(value.expr, node.span, use)
+        return value
+
+    def require_data(self, expr: ir.Expr, span: Span, use: str) -> None:
+        if not ir.is_constant(expr):
+            raise ModelError(f"{use} must come from data alone, but `{short(span)}` depends on an unknown.", span)
+        self.gaps.refuse([expr], span)
+
+    def whole(self, node: nodes.Expression, scope: Scope, use: str) -> ir.Expr:
+        """One whole number from data, which may differ between the passes of a loop."""
+        value = self.data(node, scope, use)
+        if value.dims:
+            raise ModelError(f"{use} must be one number, but {describe_value(node.span, value)}.", node.span)
+        numbers = known(value.expr)[0]
+        wrong = numbers[~(np.isfinite(numbers) & (numbers == np.round(numbers)))]
+        if wrong.size:
+            raise ModelError(f"{use} must be a whole number, but `{short(node.span)}` is {wrong[0]:g}.", node.span)
+        return value.expr
+
+    def refuse_position_after_drop(self, dim: Dimension, span: Span) -> None:
+        if dim.kind == "rows" and any(dim.table is table for table in self.catalog.shortened):
+            raise ModelError(
+                "--drop-missing cannot drop rows here, because this uses rows by their position, which would shift. "
+                "Give the column with empty cells a distribution instead.",
+                span,
+            )

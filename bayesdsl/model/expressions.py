@@ -1,0 +1,206 @@
+"""From an expression's syntax tree to its value."""
+
+import math
+import operator
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl import ir, limits
+from bayesdsl.data import Table
+from bayesdsl.errors import ModelError, Span
+from bayesdsl.model import functions, matrices
+from bayesdsl.model.arguments import bind_arguments
+from bayesdsl.model.columns import Catalog
+from bayesdsl.model.comparisons import compare
+from bayesdsl.model.context import Context
+from bayesdsl.model.dimensions import Dimension, axes_of, check_size
+from bayesdsl.model.indexing import select
+from bayesdsl.model.levels import within_levels
+from bayesdsl.model.scope import Scope
+from bayesdsl.model.values import Cells, Operand, Value, known, line_up, short, stacked, truth
+from bayesdsl.syntax import nodes, walk
+
+ARITHMETIC: dict[str, Callable[[ir.Expr, ir.Expr], ir.Expr]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": operator.pow,
+    "%": ir.mod,
+}
+
+
+class Evaluator(Context):
+    """Everything but what a name means, which depends on how far the model has been built."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        super().__init__(catalog)
+        self.functions: dict[str, nodes.FunctionDefinition] = {}
+        self._expanded = 0
+
+    @abstractmethod
+    def named(self, node: nodes.Name, scope: Scope) -> Operand: ...
+
+    def evaluate(self, node: nodes.Expression, scope: Scope) -> Operand:
+        match node:
+            case nodes.Number():
+                return Value(ir.const(node.value))
+            case nodes.Text():
+                return self._label(node)
+            case nodes.Name():
+                found = scope.bindings[node.name] if node.name in scope.bindings else self.named(node, scope)
+                return within_levels(self, found, node.span, scope)
+            case nodes.Unary():
+                value = self.number(node.operand, scope)
+                return Value(-value.expr, value.dims) if node.operator == "-" else Value(~value.expr, value.dims, True)
+            case nodes.Binary():
+                return self._chain(node, scope)
+            case nodes.Comparison():
+                return self._comparison(node, scope)
+            case nodes.Conditional():
+                return self._conditional(node, scope)
+            case nodes.Range():
+                return self._range(node, scope)
+            case nodes.Index():
+                base = self.evaluate(node.base, scope.over_rows())
+                taken = select(self, node.base.span, base.dims, node.indices, scope).of(base)
+                return within_levels(self, taken, node.span, scope)
+            case nodes.ArrayLiteral():
+                return self._literal(node, scope)
+            case nodes.Call():
+                is_own = node.function.name in self.functions
+                return self._expand(node, scope) if is_own else functions.call(self, node, scope, self.functions)
+            case _:
+                raise ModelError("`:` alone is only an index, as in `X[:, 1]`. A range is written `1:n`.", node.span)
+
+    def index(self, node: nodes.Expression, scope: Scope, joined: Table | None = None) -> Operand:
+        if isinstance(node, nodes.Name) and node.name not in scope.bindings:
+            home = next((level.cells.table for level in scope.levels if level.cells.name == node.name), scope.home)
+            key = self.catalog.key(node.name, home, joined)
+            if key is not None:
+                return within_levels(self, key.cells(), node.span, scope)
+        if isinstance(node, nodes.Name) and joined is not None:
+            scope = replace(scope, home=joined)
+        return self.evaluate(node, scope)
+
+    def _label(self, node: nodes.Text) -> Cells:
+        def refuse() -> ir.Expr:
+            raise ModelError(
+                f"{node.span.text} is text, and a number is needed here. A label can be an index "
+                '(`a["drug"]`) or be compared with a column (`arm == "drug"`); a column\'s name goes in backticks.',
+                node.span,
+            )
+
+        levels = self.dims.named("label", [node.value], "levels")
+        return Cells(node.value, None, (), refuse, lambda: levels, lambda: ir.const(0))
+
+    def _chain(self, node: nodes.Binary, scope: Scope) -> Value:
+        # A long sum leans left, and is walked without recursion.
+        links = [node]
+        while isinstance(links[-1].left, nodes.Binary):
+            links.append(links[-1].left)
+        value = self.number(links[-1].left, scope)
+        for link in reversed(links):
+            value = self._binary(link, value, scope)
+        return value
+
+    def _binary(self, node: nodes.Binary, left: Value, scope: Scope) -> Value:
+        spans = (node.left.span, node.right.span)
+        if node.operator in ("and", "or"):
+            # As conditionals, so that `not is_missing(x) and x > 0` never looks at an empty cell.
+            goes_on = truth(left).expr if node.operator == "and" else ~left.expr
+            right = truth(self.number(node.right, scope.only_where(goes_on)))
+            (a, b), dims = line_up((truth(left), right), spans)
+            return Value(ir.where(a, b, 0.0) if node.operator == "and" else ir.where(a, 1.0, b), dims, True)
+        right = self.number(node.right, scope)
+        if node.operator == "@":
+            return matrices.product(left, right, node, scope)
+        if node.operator == "*":
+            matrices.refuse_stan_product(node, left, right)
+        (a, b), dims = line_up((left, right), spans)
+        result = ARITHMETIC[node.operator](a, b)
+        if node.operator == "%":
+            self.steps.add(result)
+        return Value(result, dims)
+
+    def _comparison(self, node: nodes.Comparison, scope: Scope) -> Value:
+        sides = [self.evaluate(operand, scope) for operand in node.operands]
+        spans = [operand.span for operand in node.operands]
+        results = [
+            compare(self, symbol, (sides[place], sides[place + 1]), (spans[place], spans[place + 1]))
+            for place, symbol in enumerate(node.operators)
+        ]
+        exprs, dims = line_up(results, spans[1:])
+        joined = exprs[0]
+        for expr in exprs[1:]:
+            joined &= expr
+        return Value(joined, dims, is_truth=True)
+
+    def _conditional(self, node: nodes.Conditional, scope: Scope) -> Value:
+        condition = truth(self.number(node.condition, scope))
+        then = self.number(node.then, scope.only_where(condition.expr))
+        otherwise = self.number(node.otherwise, scope.only_where(~condition.expr))
+        spans = (node.condition.span, node.then.span, node.otherwise.span)
+        (test, a, b), dims = line_up((condition, then, otherwise), spans)
+        return Value(ir.where(test, a, b), dims, then.is_truth and otherwise.is_truth)
+
+    def ends(self, node: nodes.Range, scope: Scope) -> tuple[ir.Expr, ir.Expr]:
+        """A range's first number and how many it has."""
+        first, last = (self.whole(end, scope, "the end of a range") for end in (node.first, node.last))
+        for call in walk(node) if self.catalog.shortened else ():
+            if isinstance(call, nodes.Call) and call.function.name == "size" and call.arguments:
+                for dim in self.evaluate(call.arguments[0], scope.over_rows()).dims:
+                    self.refuse_position_after_drop(dim, call.span)
+        return first, ir.maximum(last - first + 1, 0.0)
+
+    def _range(self, node: nodes.Range, scope: Scope) -> Value:
+        first, count = self.ends(node, scope)
+        counts = known(count)[0]
+        longest = counts.max(initial=0)
+        check_size(longest * max(1, math.prod(axis.length for axis in scope.loop_axes)), node.span)
+        if (counts == longest).all():
+            dim = self.dims.plain(int(longest), node.span)
+        else:
+            dim = Dimension("range", np.arange(1, int(longest) + 1), "plain")
+            dim.valid = ir.iota(dim.axis()) < count
+        start = first if first.axes else ir.const(float(ir.value_of(first)))
+        return Value(start + ir.iota(dim.axis()), (dim,))
+
+    def _literal(self, node: nodes.ArrayLiteral, scope: Scope) -> Value:
+        items = [self.number(item, scope) for item in node.items]
+        if not items:
+            raise ModelError("an array needs at least one element.", node.span)
+        exprs, inner = line_up(items, [item.span for item in node.items])
+        dim = self.dims.plain(len(items), node.span)
+        is_pure = all(item.dims and ir.is_constant(item.expr) for item in items)
+        if len(inner) == 1 and (inner[0].is_rows or (inner[0].kind == "rows" and not is_pure)):
+            # `[1 - p, p]`, with a `p` for each row, is a vector for each row.
+            return Value(stacked(exprs, dim.axis()), (*inner, dim), all(item.is_truth for item in items))
+        odd = next((each for each, item in zip(node.items, items, strict=True) if inner and not item.dims), None)
+        if odd is not None:
+            raise ModelError(f"`{short(odd.span)}` is a single value, but other elements here are arrays.", odd.span)
+        dims = (dim, *inner)
+        axes = axes_of(dims)
+        rows = [Value(expr, inner).along(axes[1:]) for expr in exprs]
+        return Value(stacked(rows, axes[0]), dims, all(item.is_truth for item in items))
+
+    def _expand(self, node: nodes.Call, scope: Scope) -> Operand:
+        definition = self.functions[node.function.name]
+        self._count_expansion(node.span)
+        names = [parameter.name for parameter in definition.parameters]
+        given = bind_arguments(node, names)
+        values = {name: self.evaluate(given[name], scope.over_rows()) for name in names}
+        inner = replace(scope, bindings=values, calls=(*scope.calls, node.span))
+        return self.evaluate(definition.body, inner)
+
+    def _count_expansion(self, span: Span) -> None:
+        self._expanded += 1
+        if self._expanded > limits.MAX_FUNCTION_CALLS:
+            raise ModelError(
+                f"the model's own functions call each other more than {limits.MAX_FUNCTION_CALLS:,} times, "
+                "which is the limit. Use a `for` loop for what repeats.",
+                span,
+            )

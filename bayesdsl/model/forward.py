@@ -1,0 +1,188 @@
+"""Running the model forwards: predictions, simulations and questions about saved draws."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesdsl import ir
+from bayesdsl.errors import ModelError, Source, Span, UserError
+from bayesdsl.model.batches import Batch, Output
+from bayesdsl.model.checks import refuse_gaps
+from bayesdsl.model.dimensions import Dimension, Floats, Integers, axes_of, check_size
+from bayesdsl.model.faults import broken_requirement
+from bayesdsl.model.graph import Graph
+from bayesdsl.model.new_data import NewBuilder
+from bayesdsl.model.observing import Outcome
+from bayesdsl.model.pieces import assemble
+from bayesdsl.model.recursion import solve
+from bayesdsl.model.scope import Scope
+from bayesdsl.model.sites import Site
+from bayesdsl.model.values import Labelled, Value, compact
+from bayesdsl.syntax import parse_expression
+
+Draws = Mapping[str, NDArray[Any]]
+
+
+def site_values(sites: Sequence[Site], draws: Draws) -> dict[ir.Expr, Floats]:
+    """The values of each site whose variable is among the draws."""
+    found = {}
+    for site in sites:
+        if site.is_saved and site.name in draws:
+            whole = np.asarray(draws[site.name], dtype=float)
+            flat = whole.reshape(len(whole), int(np.prod(whole.shape[1:])))
+            is_whole = site.positions.size == flat.shape[1] and (np.diff(site.positions.ravel()) == 1).all()
+            found[site.value] = flat.reshape(len(flat), *site.positions.shape) if is_whole else flat[:, site.positions]
+    return found
+
+
+def drawn(site: Site) -> ir.Expr:
+    law = site.spec.law
+    if not law.proper and (law.lower is None or law.upper is None):
+        raise ModelError(
+            f"`{site.name}` has an improper prior, so it cannot be simulated. Give it a proper one.", site.span
+        )
+    return law.draw(site.batch, site.totals if site.value.op == "symbol" else site.value)
+
+
+def with_draws(
+    graph: Graph, exprs: Sequence[ir.Expr], known: Collection[ir.Expr], extra: Sequence[Site] = ()
+) -> list[ir.Expr]:
+    """The expressions with every unknown that is not `known` drawn from its distribution."""
+    sites = {site.value: site for site in (*graph.sites, *extra)}
+    needed: set[ir.Expr] = set()
+    stack = [symbol for expr in exprs for symbol in expr.symbols]
+    while stack:
+        symbol = stack.pop()
+        if symbol in graph.builder.unspecified:
+            raise graph.builder.unspecified[symbol]
+        if symbol not in known and symbol not in needed:
+            needed.add(symbol)
+            stack.extend(sites[symbol].spec.symbols)
+    chosen = [site for symbol, site in sites.items() if symbol in needed]
+    for site in chosen:
+        _check_new(graph, site)
+    closed = solve({site.value: drawn(site) for site in chosen}, {site.value: site.span for site in chosen})
+    return ir.substitute(exprs, closed)
+
+
+def _check_new(graph: Graph, site: Site) -> None:
+    """Statements on new rows are checked only when they are needed."""
+    if isinstance(graph.builder, NewBuilder) and any(dim.kind == "rows" for dim in site.dims):
+        refuse_gaps(graph.builder, site)
+        if (fault := broken_requirement(site.spec, site.span, site)) is not None:
+            raise fault
+
+
+def simulate(
+    graph: Graph,
+    count: int,
+    rng: np.random.Generator,
+    *,
+    given: Draws | None = None,
+    names: Collection[str] | None = None,
+    rows: Integers | None = None,
+) -> dict[str, Labelled]:
+    """Draws of `names`: by default, of what a fit reports and of the outcomes.
+
+    With `given`, each outcome is replicated with the other data as recorded. Without, all are drawn together.
+    `rows` picks among an outcome's recorded elements.
+    """
+    builder = graph.builder
+    names = [*(each.name for each in graph.reported), *builder.observed] if names is None else names
+    for name in names:
+        if isinstance(builder, NewBuilder) and name in builder.failures:
+            raise builder.failures[name]
+    values = site_values(graph.sites, given or {})
+    targets = [
+        _replicated(graph, name, rows) if name in builder.observed else graph.variables[name].value for name in names
+    ]
+    exprs = [each.expr for each in targets]
+    if not given and rows is None:
+        exprs = _together(
+            graph,
+            [builder.observed[n].recorded if n in builder.observed else e for n, e in zip(names, exprs, strict=True)],
+        )
+    else:
+        exprs = with_draws(graph, exprs, values)
+    span = graph.variables[next(iter(names))].span if names else None
+    results = _evaluated(
+        [(expr, each.axes) for expr, each in zip(exprs, targets, strict=True)], values, count, rng, span
+    )
+    return {
+        name: Labelled(result, each.dims, each.is_truth)
+        for name, result, each in zip(names, results, targets, strict=True)
+    }
+
+
+def _replicated(graph: Graph, name: str, rows: Integers | None) -> Value:
+    outcome, observation = graph.builder.observed[name], graph.observations[name]
+    if _is_fixed(graph, outcome):
+        return Value(outcome.recorded, outcome.dims)
+    if rows is None:
+        for site in outcome.statements:
+            _check_new(graph, site)
+        parts = [(drawn(site), site.axes, site.positions) for site in outcome.statements]
+        return Value(assemble(outcome.dims, parts, outcome.recorded), outcome.dims)
+    shape = observation.event_shape
+    dims = (Dimension("observation", np.arange(len(rows)), "plain"), *outcome.dims[len(outcome.dims) - len(shape) :])
+    positions = np.arange(len(rows) * int(np.prod(shape))).reshape(len(rows), *shape)
+    parts = [
+        (drawn(site), site.axes, positions[places].reshape(site.positions.shape))
+        for site, places in observation.parts(rows)
+    ]
+    return Value(assemble(dims, parts), dims)
+
+
+def _is_fixed(graph: Graph, outcome: Outcome) -> bool:
+    """`--set theta=3` fixes an unknown."""
+    return outcome.name in graph.builder.catalog.dataset.settings
+
+
+def _together(graph: Graph, exprs: Sequence[ir.Expr]) -> list[ir.Expr]:
+    """The expressions with the outcomes simulated too, so that statements which use one see its simulated value."""
+    replaced: dict[ir.Expr, ir.Expr] = {}
+    fresh: list[Site] = []
+    for outcome in (each for each in graph.builder.observed.values() if not _is_fixed(graph, each)):
+        own = [(site, ir.symbol(site.name, site.axes)) for site in outcome.statements]
+        whole = assemble(outcome.dims, [(symbol, site.axes, site.positions) for site, symbol in own], outcome.recorded)
+        replaced[outcome.recorded] = whole
+        for hole in (hole for _, holes in outcome.pieces for hole in holes):
+            places = np.unravel_index(hole.positions, outcome.empty.shape) if outcome.dims else ()
+            at = {
+                axis: compact(each, hole.symbol.layout)
+                for axis, each in zip(axes_of(outcome.dims), places, strict=True)
+            }
+            replaced[hole.symbol] = ir.take(whole, at)
+        fresh += [replace(site, value=symbol, totals=site.value) for site, symbol in own]
+    sites = [site for site in (*graph.sites, *fresh) if site.value not in replaced]
+    rebound = [replace(site, spec=site.spec.plain().substituted(replaced)) for site in sites]
+    return with_draws(graph, ir.substitute(exprs, replaced), (), rebound)
+
+
+def query(graph: Graph, text: str, draws: Draws, rng: np.random.Generator) -> Labelled:
+    """An expression of the model's names at each draw."""
+    builder, node = graph.builder, parse_expression(Source("expression", text))
+    if isinstance(builder, NewBuilder):
+        # This freezes the expression's own summaries of data at the fitted rows, if those have its columns.
+        with suppress(UserError):
+            builder.fitted.number(node, Scope())
+    value = builder.number(node, Scope())
+    if any(dim.valid is not None for dim in value.dims):
+        raise ModelError("this has no fixed length.", node.span)
+    builder.gaps.refuse([value.expr], node.span)
+    values = site_values(graph.sites, draws)
+    (expr,) = with_draws(graph, [value.expr], values)
+    count = len(next(iter(draws.values())))
+    return Labelled(_evaluated([(expr, value.axes)], values, count, rng, node.span)[0], value.dims, value.is_truth)
+
+
+def _evaluated(
+    outputs: Sequence[Output], values: Mapping[ir.Expr, Floats], count: int, rng: np.random.Generator, span: Span | None
+) -> list[Floats]:
+    if span is not None:
+        check_size(count * sum(float(np.prod([axis.length for axis in axes])) for _, axes in outputs), span)
+    return Batch(outputs)(values, count, rng)

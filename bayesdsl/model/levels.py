@@ -1,0 +1,143 @@
+"""On the right of `a[county]`, a vector along rows stands for its one value within each level."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl import ir
+from bayesdsl.errors import DataError, ModelError, Span
+from bayesdsl.model.context import Context
+from bayesdsl.model.dimensions import Dimension, Flags, Floats, Integers, axes_of
+from bayesdsl.model.pushdown import pushed
+from bayesdsl.model.scope import Level, Scope
+from bayesdsl.model.values import Cells, Operand, Value, compact, short
+
+
+def within_levels(context: Context, operand: Operand, span: Span, scope: Scope) -> Operand:
+    along = [dim for dim in operand.dims if dim.kind == "rows"]
+    if not scope.levels or len(along) != 1:
+        return operand
+    rows = along[0]
+    codes = {level: found for level in scope.levels if (found := _codes(context, level, rows)) is not None}
+    if not codes:
+        return operand
+    own = next((level for level in codes if _is_own(operand, level)), None)
+    if isinstance(operand, Cells) and own is not None and own.dimension is not rows:
+        return _level_itself(operand, own, _representatives(rows, [own], codes, [])[0])
+    leaves = _varying_parts(operand, rows)
+    by_row = [level for level in codes if level.dimension is rows]
+    choices = [by_row] if by_row else [list(c) for n in range(len(codes)) for c in itertools.combinations(codes, n + 1)]
+    for levels in choices:
+        chosen, odd_row = _representatives(rows, levels, codes, leaves)
+        if odd_row is None:
+            if np.isnan(chosen).any() and not context.is_subset:
+                raise _no_rows(levels, chosen, rows, span)
+            return _at(operand, rows, compact(chosen, [level.axis for level in levels]))
+    assert odd_row is not None
+    raise _varies(list(codes), rows, odd_row, span)
+
+
+def promoted(value: Value, rank: int, scope: Scope) -> Value:
+    """For a function of whole arrays: the values of all the levels together, where one level's are too few."""
+    levels = [level for level in scope.levels if level.axis in value.expr.axes]
+    if len(value.dims) >= rank or len(levels) != 1:
+        return value
+    dims = (levels[0].dimension, *value.dims)
+    moves = dict(zip((levels[0].axis, *value.axes), map(ir.iota, axes_of(dims)), strict=True))
+    return Value(pushed(value.expr, moves), dims, value.is_truth)
+
+
+def _is_own(operand: Operand, level: Level) -> bool:
+    return isinstance(operand, Cells) and operand.name == level.cells.name and operand.table is level.cells.table
+
+
+def _level_itself(cells: Cells, level: Level, rows: Floats) -> Cells:
+    dim = level.dimension
+    from_rows = cells.mapped(lambda expr: ir.take(expr, {cells.dims[0].axis(): compact(rows, [level.axis])}), ())
+    numbers = from_rows.numbers if dim.has_text else lambda: ir.data(dim.labels, (level.axis,))
+    return replace(from_rows, numbers=numbers, codes=lambda: ir.iota(level.axis))
+
+
+def _codes(context: Context, level: Level, rows: Dimension) -> Integers | None:
+    """The level of each of these rows (-1 for none), if they have one."""
+    if level.cells.dims == (rows,):
+        expr = level.cells.codes()
+        codes = ir.value_of(expr, (rows.axis(),)) if ir.is_constant(expr) else None
+    elif rows.table is not None and level.dimension.kind == "levels":
+        key = context.catalog.column_of(rows.table, level.cells.name)
+        codes = None if key is None else np.append(level.dimension.find(key.levels.labels.tolist()), np.nan)[key.codes]
+    else:
+        codes = None
+    return None if codes is None else np.nan_to_num(codes, nan=-1).astype(np.int64)
+
+
+def _varying_parts(operand: Operand, rows: Dimension) -> list[Floats]:
+    """Arrays, rows first, that all agree between two rows only if the operand does."""
+    try:
+        expr = operand.numbers() if isinstance(operand, Cells) else operand.expr
+    except DataError:
+        assert isinstance(operand, Cells)
+        expr = operand.codes()
+    axis = rows.axis()
+
+    def is_leaf(node: ir.Expr) -> bool:
+        by_index = node.op == "take" and axis not in node.args[0].axes
+        return ir.is_constant(node) or not (ir.is_elementwise(node) or node.op == "sum" or by_index)
+
+    nodes = ir.topological([expr], lambda node: () if is_leaf(node) or axis not in node.axes else node.args)
+    return [
+        ir.value_of(node, (axis, *ir.in_order(node.axes - {axis}))).reshape(len(rows), -1)
+        if ir.is_constant(node)
+        else np.arange(len(rows), dtype=float)[:, None]
+        for node in nodes
+        if axis in node.axes and is_leaf(node) and len(rows)
+    ]
+
+
+def _representatives(
+    rows: Dimension, levels: Sequence[Level], codes: dict[Level, Integers], leaves: Sequence[Floats]
+) -> tuple[Floats, int | None]:
+    """One row for each combination of levels, and a row that differs from its representative, if any does."""
+    shape = [len(level.dimension) for level in levels]
+    placed = np.flatnonzero(np.logical_and.reduce([codes[level] >= 0 for level in levels]))
+    cells = np.ravel_multi_index([codes[level][placed] for level in levels], shape)
+    empty: Flags = np.zeros(len(rows), dtype=bool)
+    for leaf in leaves:
+        empty |= np.isnan(leaf).any(axis=1)
+    chosen = np.full(shape, np.nan)
+    chosen.flat[cells[::-1]] = placed[::-1]
+    # An empty cell represents its level, so that it is reported and not passed over.
+    chosen.flat[cells[empty[placed]]] = placed[empty[placed]]
+    twins = chosen.flat[cells].astype(np.int64)
+    for leaf in leaves:
+        differs = (leaf[placed] != leaf[twins]).any(axis=1) & ~empty[twins]
+        if differs.any():
+            return chosen, int(placed[differs.argmax()])
+    return chosen, None
+
+
+def _at(operand: Operand, rows: Dimension, positions: ir.Expr) -> Operand:
+    dims = tuple(dim for dim in operand.dims if dim is not rows)
+    return operand.mapped(lambda expr: pushed(expr, {rows.axis(): positions}), dims)
+
+
+def _no_rows(levels: Sequence[Level], chosen: Floats, rows: Dimension, span: Span) -> DataError:
+    places = np.unravel_index(np.isnan(chosen).argmax(), chosen.shape)
+    where = " and ".join(
+        f"`{level.cells.name}` is `{level.dimension.labels[place]}`"
+        for level, place in zip(levels, places, strict=True)
+    )
+    origin = rows.table.origin if rows.table else "the data"
+    return DataError(f"{origin} has no row where {where}, so `{short(span)}` has no value there. Add such a row.", span)
+
+
+def _varies(levels: Sequence[Level], rows: Dimension, row: int, span: Span) -> ModelError:
+    names = " and ".join(f"`{level.cells.name}`" for level in levels)
+    place = f" (see {rows.table.place(row)})" if rows.table else ""
+    return ModelError(
+        f"`{short(span)}` varies within a level of {names}{place}, but this statement needs one value for each level. "
+        "Use it in a statement about rows instead, such as the outcome's mean.",
+        span,
+    )

@@ -1,0 +1,207 @@
+"""A fitted model on new rows: what belongs to rows is worked out again, and all else is kept as it was fitted."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl import ir
+from bayesdsl.data import Column, Dataset, Table
+from bayesdsl.errors import DataError, ModelError, UserError, did_you_mean, listing
+from bayesdsl.model.builder import Builder
+from bayesdsl.model.columns import Catalog, Source
+from bayesdsl.model.dimensions import Dimension, Integers, axes_of, label_array
+from bayesdsl.model.scope import Scope
+from bayesdsl.model.values import Operand, Value, numeric
+from bayesdsl.syntax import nodes
+
+
+class NewSource(Source):
+    """A column of new rows, coded by the fitted levels. Only with `may_grow` can it add to them."""
+
+    fitted: Dimension
+    may_grow: bool
+
+    def _code(self) -> tuple[Integers, Dimension]:
+        codes, labels = self.column.labels()
+        unseen = [label for label, place in zip(labels, self.fitted.find(labels), strict=True) if np.isnan(place)]
+        if unseen and not self.may_grow:
+            row = int(np.argmax(codes == labels.index(unseen[0])))
+            raise DataError(
+                f"{self.column.place(row)}: `{self.name}` is `{unseen[0]}`, which the fit has not seen. Its levels are "
+                f"{self.fitted.label_summary()}.{did_you_mean(str(unseen[0]), map(str, self.fitted.labels[:1000]))} "
+                f"To draw new levels from their population, pass --new {self.name}."
+            )
+        grown = label_array([*self.fitted.labels.tolist(), *unseen])
+        levels = Dimension(self.fitted.name, grown, "levels", self.table) if unseen else self.fitted
+        return np.append(levels.find(labels), -1).astype(np.int64)[codes], levels
+
+
+class NewCatalog(Catalog):
+    """The new tables in place of the fitted ones that they resemble, beside the rest of the fitted data."""
+
+    def __init__(self, fitted: Builder, dataset: Dataset, new: Collection[str]) -> None:
+        self._fitted, self._new = fitted.catalog, new
+        old = self._fitted
+        self.replaced = {table: _counterpart(fitted, table) for table in dataset.tables}
+        tables = [_with_outcomes(fitted, table, other) for table, other in self.replaced.items()]
+        self._counterparts = dict(zip(tables, self.replaced.values(), strict=True))
+        staying = [table for table in old.tables if table not in self.replaced.values()]
+        used = {
+            name: old.dataset.arrays[name] for name in old.used_arrays if not any(name in t.columns for t in tables)
+        }
+        super().__init__(Dataset((*tables, *staying), {**used, **dataset.arrays}), {}, old.dims, old.gaps)
+        self.rows[len(tables) :] = [old.rows_of(table) for table in staying]
+        self.sources = {key: source for key, source in old.sources.items() if source.table in staying}
+        self.used_arrays = {
+            name: each for name, each in old.used_arrays.items() if name in used.keys() - dataset.arrays.keys()
+        }
+        self.declared = old.declared
+
+    def _new_source(self, rows: Dimension, name: str) -> Source:
+        plain = super()._new_source(rows, name)
+        counterpart = self._counterparts.get(plain.table)
+        fitted = next((s for s in self._fitted.sources.values() if s.table is counterpart and s.name == name), None)
+        if fitted is None or not fitted.has_levels or (plain.declared is not None and name not in self._new):
+            return plain
+        source = NewSource(plain.column, rows, plain.table, None, self.gaps)
+        source.fitted, source.may_grow = fitted.levels, name in self._new
+        return source
+
+
+def _counterpart(fitted: Builder, table: Table) -> Table | None:
+    def likeness(other: Table) -> tuple[int, bool]:
+        used = {source.name for source in fitted.catalog.sources.values() if source.table is other}
+        return len(used & table.columns.keys()), bool(used & fitted.observed.keys())
+
+    return max(fitted.catalog.tables, key=likeness, default=None)
+
+
+def _with_outcomes(fitted: Builder, table: Table, counterpart: Table | None) -> Table:
+    """The table with an empty column for each outcome, or source of one, that it lacks."""
+    if counterpart is None:
+        return table
+    sources = fitted.outline.uses(
+        [p.statement.value for name in fitted.observed for p in fitted.outline.names[name].assignments]  # type: ignore[union-attr]
+    )
+    absent = [
+        name for name in [*fitted.observed, *sources] if name in counterpart.columns and name not in table.columns
+    ]
+    empty = {name: Column(name, np.full(table.length, np.nan), table.places) for name in absent}
+    return replace(table, name=counterpart.name, columns={**table.columns, **empty}, positional=counterpart.positional)
+
+
+class NewBuilder(Builder):
+    """A name that cannot be worked out, as when its column is absent, fails only when something asks for it."""
+
+    def __init__(self, fitted: Builder, dataset: Dataset, new: Collection[str]) -> None:
+        catalog = NewCatalog(fitted, dataset, new)
+        super().__init__(fitted.program, catalog, {})
+        self.fitted, self.is_subset = fitted, True
+        self.new_rows = catalog.rows[0] if dataset.tables else None
+        self.summaries, self.patterns, self.derived_levels = fitted.summaries, fitted.patterns, fitted.derived_levels
+        self.failures: dict[str, UserError] = {}
+        self._old_rows = [fitted.catalog.rows_of(table) for table in catalog.replaced.values() if table is not None]
+        self._changed = {
+            *dataset.arrays,
+            *(name for rows in self._old_rows if rows.table for name in rows.table.columns),
+        }
+        self._lengths = {len(rows) for rows in self._old_rows}
+        self._lengths |= {
+            len(each.dims[0])
+            for name, each in fitted.catalog.used_arrays.items()
+            if name in dataset.arrays and each.dims
+        }
+        self._grown = self._growing(new)
+
+    def build(self) -> None:
+        renewed = []
+        for group in self.fitted.order():
+            if not any([self._must_renew(name) for name in group]):  # noqa: C419  (each call also records a change)
+                self.values.update({name: self.fitted.values[name] for name in group})
+                continue
+            renewed += group
+            try:
+                self.define(group)
+                for name in group:
+                    self._keep_fitted_levels(name)
+            except UserError as error:
+                self._fail(group, error)
+        for name in (name for name in renewed if name not in self.failures):
+            try:
+                self.specify(name)
+            except UserError as error:
+                self._fail([name], error)
+        self.sites = [*self.fitted.sites, *(replace(site, is_saved=False) for site in self.sites)]
+        for site in (site for site in self.sites if not site.is_saved and site.event):
+            if any(
+                axis is dim.axis() and (dim.kind == "rows" or dim.name in self._grown)
+                for dim in site.dims
+                for axis in site.event
+            ):
+                self.unspecified[site.value] = ModelError(
+                    f"the elements of `{site.name}` are drawn together, so new ones cannot be drawn apart from the "
+                    "fitted ones. Add the new rows to the data with the outcome left empty, and fit again.",
+                    site.span,
+                )
+
+    def named(self, node: nodes.Name, scope: Scope) -> Operand:
+        name = self.catalog.canonical(node.name)
+        if name in self.failures and not self.catalog.has(name):
+            raise self.failures[name]
+        if name in self.failures and name not in self.values:
+            return self.catalog.operand(name, node.span)
+        return super().named(node, scope)
+
+    def undefined(self, node: nodes.Name) -> UserError:
+        if not self.fitted.catalog.has(node.name):
+            return super().undefined(node)
+        near = did_you_mean(node.name, self.catalog.names()) or " Add it."
+        return DataError(f"the new data has no column `{node.name}`, which this needs.{near}", node.span)
+
+    def _growing(self, new: Collection[str]) -> dict[str, Dimension]:
+        """The fitted levels of each column that has unseen ones."""
+        grown = {}
+        for name in new:
+            sources = [each for table in self.catalog.tables if (each := self.catalog.column_of(table, name))]
+            if name not in self.level_names or not sources or not isinstance(sources[0], NewSource):
+                known = sorted(each for each in self.level_names if self.fitted.catalog.has(each))
+                raise ModelError(
+                    f"--new needs a column of the new data that indexes unknowns, and `{name}` is not one. "
+                    f"This model has {listing(known) or 'none'}."
+                )
+            if sources[0].levels is not sources[0].fitted:
+                grown[name] = sources[0].fitted
+        return grown
+
+    def _must_renew(self, name: str) -> bool:
+        fitted, statements = self.fitted.values[name], self.outline.names[name]
+        shapes = {each for placed in statements.all for each in self.outline.shape_uses(placed)}
+        right = self.outline.uses([placed.statement for placed in statements.all])
+        is_unknown = bool(statements.tildes) and name not in self.fitted.observed
+        uses_changed = not self._changed.isdisjoint(shapes if is_unknown and shapes else right)
+        along_rows = any(dim.kind == "plain" and len(dim) in self._lengths for dim in fitted.dims)
+        calls_size = "size" in "".join(placed.statement.span.text for placed in statements.assignments)
+        is_count = not fitted.dims and calls_size and ir.is_constant(numeric(fitted).expr)
+        renew = (
+            any(dim in self._old_rows or dim in self._grown.values() for dim in fitted.dims)
+            or (uses_changed and (along_rows or is_count))
+            or name in self._changed
+        )
+        if renew and not any(dim in self._grown.values() for dim in fitted.dims):
+            self._changed.add(name)
+        return renew
+
+    def _keep_fitted_levels(self, name: str) -> None:
+        old, new = self.fitted.values[name], self.values[name]
+        if isinstance(old, Value) and isinstance(new, Value) and any(dim in self._grown.values() for dim in old.dims):
+            if any(dim in self._old_rows for dim in old.dims):
+                return
+            is_old, places = ir.const(1), {}
+            for was, now in zip(old.axes, axes_of(new.dims), strict=True):
+                is_old, places[was] = is_old & (ir.iota(now) < was.length), ir.iota(now)
+            self.values[name] = replace(new, expr=ir.where(is_old, ir.take(old.expr, places), new.expr))
+
+    def _fail(self, names: Sequence[str], error: UserError) -> None:
+        self.failures.update(dict.fromkeys(names, error))
+        self.unspecified.update(dict.fromkeys(self.abandon(names), error))

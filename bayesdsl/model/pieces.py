@@ -1,0 +1,215 @@
+"""Left sides: which elements each statement defines, and the array that they make together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdsl import ir
+from bayesdsl.errors import ModelError, Span
+from bayesdsl.model.context import Context
+from bayesdsl.model.dimensions import (
+    Axes,
+    Dimension,
+    Dims,
+    Integers,
+    axes_of,
+    check_size,
+    common,
+    element_name,
+    label_array,
+    shape_of,
+)
+from bayesdsl.model.frames import Frame
+from bayesdsl.model.indexing import mask_positions
+from bayesdsl.model.outline import Placed
+from bayesdsl.model.scope import Level, Scope
+from bayesdsl.model.values import Cells, Value, compact, known, short
+from bayesdsl.syntax import nodes
+
+UNUSED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One statement's part of an array. `positions` lie along `axes`, and point into the flattened array."""
+
+    placed: Placed
+    scope: Scope
+    frame: Frame
+    positions: Integers
+
+    @property
+    def axes(self) -> Axes:
+        return (*self.scope.loop_axes, *self.frame.axes)
+
+
+@dataclass(frozen=True)
+class Subscript:
+    """One index on a left side. `at` counts along `labels` if there are any, and is otherwise a number."""
+
+    at: Value
+    span: Span
+    labels: Dimension | None = None
+    is_whole: bool = False
+    """Whether `labels` are all of the array's, and not only those that this statement names."""
+    level: Level | None = None
+
+
+def lay_out(context: Context, name: str, statements: Sequence[tuple[Placed, Scope]]) -> tuple[Dims, list[Piece]]:
+    """The dimensions of an array that is defined by indexed statements, and each statement's piece."""
+    written = [[_subscript(context, node, scope) for node in placed.left.indices] for placed, scope in statements]
+    for (placed, _), subscripts in zip(statements, written, strict=True):
+        if len(subscripts) != len(written[0]):
+            line = statements[0][0].left.span.line
+            raise ModelError(
+                f"`{name}` has {len(written[0])} indices on line {line}, so it needs as many here.", placed.left.span
+            )
+    dims = tuple(
+        _dimension(context, name, [each for each in column if each is not None], statements[0][0].left.span)
+        for column in zip(*written, strict=True)
+    )
+    check_size(math.prod(map(len, dims)), statements[0][0].left.span)
+    return dims, [
+        _piece(name, dims, placed, scope, each) for (placed, scope), each in zip(statements, written, strict=True)
+    ]
+
+
+def _subscript(context: Context, node: nodes.Expression, scope: Scope) -> Subscript | None:
+    if isinstance(node, nodes.Everything):
+        return None
+    if isinstance(node, nodes.Call) and node.function.name == "labels" and len(node.arguments) == 1:
+        dims = context.evaluate(node.arguments[0], scope).dims
+        if not dims:
+            raise ModelError("`labels` needs a matrix, such as `columns(age, dose)`.", node.span)
+        return Subscript(Value(ir.iota(dims[-1].axis()), dims[-1:]), node.span, dims[-1], is_whole=True)
+    index = context.index(node, scope)
+    if len(index.dims) > 1 or any(dim.valid is not None for dim in index.dims):
+        raise ModelError("an index on the left is a number, a label, a fixed range or a column.", node.span)
+    if index.dims and isinstance(node, nodes.Name):
+        cells = index if isinstance(index, Cells) else _as_levels(context, node, index)
+        dim = cells.levels()
+        level = Level(cells, dim, ir.Axis(dim.name, len(dim)))
+        return Subscript(Value(ir.iota(dim.axis()), (dim,)), node.span, dim, True, level)
+    if isinstance(index, Cells):
+        context.require_data(index.codes(), node.span, "an index on the left")
+        return Subscript(Value(index.codes(), index.dims), node.span, index.levels(), index.table is not None)
+    if index.dims and index.is_truth:
+        return Subscript(mask_positions(context, index, node.span), node.span, index.dims[0], is_whole=True)
+    context.require_data(index.expr, node.span, "an index on the left")
+    return Subscript(index, node.span)
+
+
+def _as_levels(context: Context, node: nodes.Name, vector: Value) -> Cells:
+    context.require_data(vector.expr, node.span, "an index on the left")
+    values = ir.value_of(vector.expr, vector.axes)
+    if np.isnan(values).any():
+        raise ModelError(f"`{node.name}` is not a number everywhere, so it has no levels.", node.span)
+    labels, codes = np.unique(values, return_inverse=True)
+    dim = context.levels_of(
+        node.name, Dimension(node.name, label_array(labels.tolist()), "levels", vector.dims[0].table)
+    )
+    positions = ir.data(dim.find(labels.tolist())[codes], vector.axes)
+    return Cells(node.name, dim.table, vector.dims, lambda: vector.expr, lambda: dim, lambda: positions)
+
+
+def _dimension(context: Context, name: str, subscripts: Sequence[Subscript], span: Span) -> Dimension:
+    whole = [each for each in subscripts if each.is_whole and each.labels is not None]
+    if whole and whole[0].labels is not None:
+        for other in whole:
+            if other.labels is None or common(other.labels, whole[0].labels) is None:
+                raise ModelError(
+                    f"`{name}` is indexed by `{short(whole[0].span)}` elsewhere, and here too it must be.", other.span
+                )
+        return whole[0].labels
+    if not subscripts:
+        raise ModelError(f"`:` does not say how long `{name}` is. Write a range such as `1:K`.", span)
+    if all(each.labels is not None for each in subscripts):
+        labels = dict.fromkeys(str(each.labels.labels[0]) for each in subscripts if each.labels is not None)
+        return context.dims.named(f"{name}_label", list(labels), "levels")
+    numbers = np.concatenate([known(each.at.expr)[0].ravel() for each in subscripts if each.labels is None])
+    if not (np.abs(numbers) < 2**53).all() or (numbers != np.round(numbers)).any():
+        raise ModelError(f"the indices of `{name}` must be whole numbers.", span)
+    if not numbers.size:
+        return context.dims.plain(0, span)
+    return context.dims.plain(int(numbers.max() - numbers.min()) + 1, span, int(numbers.min()))
+
+
+def _piece(name: str, dims: Dims, placed: Placed, scope: Scope, written: Sequence[Subscript | None]) -> Piece:
+    subscripts = [
+        each or Subscript(Value(ir.iota(dim.axis()), (dim,)), placed.left.span, dim)
+        for each, dim in zip(written, dims, strict=True)
+    ]
+    vectors = [each for each in subscripts if each.at.dims]
+    frame = Frame(placed.left.span, tuple(each.at.dims[0] for each in vectors), tuple(each.level for each in vectors))
+    axes, own = (*scope.loop_axes, *frame.axes), iter(frame.axes)
+    check_size(math.prod(shape_of(axes)), placed.left.span)
+    positions = np.zeros(shape_of(axes), dtype=np.int64)
+    for subscript, dim in zip(subscripts, dims, strict=True):
+        at = ir.value_of(subscript.at.along([next(own)] if subscript.at.dims else []), axes)
+        positions = positions * len(dim) + _placed(name, dim, subscript, at)
+    levels = tuple(level for level in frame.levels if level is not None)
+    return Piece(placed, replace(scope, levels=levels), frame, positions)
+
+
+def _placed(name: str, dim: Dimension, subscript: Subscript, at: np.typing.NDArray[np.float64]) -> Integers:
+    if subscript.labels is dim:
+        return at.astype(np.int64)
+    if subscript.labels is None and dim.kind == "plain":
+        return (at - (dim.labels[0] if len(dim) else 0)).astype(np.int64)
+    distinct, codes = np.unique(at, return_inverse=True)
+    labels = distinct if subscript.labels is None else subscript.labels.labels[distinct.astype(np.int64)]
+    places = dim.find(labels.tolist())
+    if np.isnan(places).any():
+        label = labels[np.isnan(places).argmax()]
+        raise ModelError(
+            f"`{name}` has no label `{label if isinstance(label, str) else f'{label:g}'}`. "
+            f"Its labels are {dim.label_summary()}.",
+            subscript.span,
+        )
+    return places.astype(np.int64)[codes.reshape(at.shape)]
+
+
+def owners(name: str, dims: Dims, pieces: Sequence[Piece]) -> Integers:
+    """Which piece has each element, or `UNUSED`. Refuses an element that is in two."""
+    owner = np.full(math.prod(map(len, dims)), UNUSED)
+    for number, piece in enumerate(pieces):
+        flat = piece.positions.ravel()
+        repeats = np.flatnonzero(np.bincount(flat, minlength=len(owner)) + (owner != UNUSED) > 1)
+        if len(repeats):
+            earlier = owner[repeats[0]]
+            cause = (
+                "more than once by this statement. Inside a loop, put each loop variable among its indices"
+                if earlier == UNUSED
+                else f"twice: here and on line {pieces[earlier].placed.left.span.line}. Keep one, or use another name"
+            )
+            raise ModelError(f"`{element_name(name, dims, repeats[0])}` is defined {cause}.", piece.placed.left.span)
+        owner[flat] = number
+    return owner
+
+
+def assemble(dims: Dims, parts: Sequence[tuple[ir.Expr, Axes, Integers]], rest: ir.Expr | None = None) -> ir.Expr:
+    """One array from parts, each given with its axes and its positions. Elements in no part come from `rest`."""
+    axes, size = axes_of(dims), math.prod(map(len, dims))
+    result = ir.const(math.nan) if rest is None else rest
+    for expr, own, positions in reversed(parts):
+        source = np.full(size, UNUSED)
+        source[positions.ravel()] = np.arange(positions.size)
+        source = source.reshape(shape_of(axes))
+        owned = source != UNUSED
+        places = np.unravel_index(np.where(owned, source, 0), positions.shape) if own and positions.size else ()
+        indices = {axis: _index(place, owned, axes) for axis, place in zip(own, places, strict=False)}
+        value = ir.take(expr, indices)
+        result = value if owned.all() else ir.where(compact(owned, axes), value, result)
+    return result
+
+
+def _index(place: Integers, owned: np.typing.NDArray[np.bool_], axes: Axes) -> ir.Expr:
+    """`place` where `owned`. Elsewhere it is NaN, unless that would give it more axes than one."""
+    for along, axis in enumerate(axes):
+        others = tuple(each for each in range(len(axes)) if each != along)
+        line = np.where(owned, place, UNUSED).max(axis=others, keepdims=True, initial=UNUSED)
+        if ((line == place) | ~owned).all():
+            return compact(np.where(line == UNUSED, np.nan, line).ravel(), (axis,))
+    return compact(np.where(owned, place, np.nan), axes)

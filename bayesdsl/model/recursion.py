@@ -1,0 +1,184 @@
+"""Closing definitions that refer to each other: by substitution where they can be ordered, else by a scan."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl import ir
+from bayesdsl.errors import ModelError, Span, listing
+from bayesdsl.ir.loops import bound_axes
+from bayesdsl.model.dimensions import Floats, check_size
+from bayesdsl.model.ordering import components
+from bayesdsl.model.pushdown import pushed
+from bayesdsl.model.values import known
+
+Definitions = Mapping[ir.Expr, ir.Expr]
+
+
+@dataclass(frozen=True)
+class Read:
+    """A use of a symbol inside a recursion, and how many steps back each element of it looks."""
+
+    node: ir.Expr
+    symbol: ir.Expr
+    lags: Floats
+    lag: ir.Expr
+    others: Mapping[ir.Axis, ir.Expr]
+
+
+def cycle_error(names: Sequence[str], span: Span) -> ModelError:
+    names = list(dict.fromkeys(names))
+    cause = f"{listing(names)} depends on itself" if len(names) == 1 else f"{listing(names)} depend on each other"
+    return ModelError(
+        f"{cause}, and a model cannot have such a cycle. An element may use only other, earlier elements, "
+        "as in `s[t] = f(s[t - 1])` inside a `for` loop.",
+        span,
+    )
+
+
+def solve(definitions: Definitions, spans: Mapping[ir.Expr, Span]) -> dict[ir.Expr, ir.Expr]:
+    """Each symbol's expression, with none of the defined symbols left in it."""
+    solved: dict[ir.Expr, ir.Expr] = {}
+    for group in _groups(definitions):
+        bodies = ir.substitute([definitions[symbol] for symbol in group], solved)
+        if len(group) == 1 and group[0] not in bodies[0].symbols:
+            solved[group[0]] = bodies[0]
+            continue
+        # Arrays read each other as wholes until the indices are followed down to single statements.
+        exact = dict(zip(group, _exposed(bodies, frozenset(group)), strict=True))
+        for knot in _groups(exact):
+            bodies = ir.substitute([exact[symbol] for symbol in knot], solved)
+            solved.update(_untie(dict(zip(knot, bodies, strict=True)), spans[knot[0]]))
+    return solved
+
+
+def _groups(definitions: Definitions) -> list[list[ir.Expr]]:
+    place = {symbol: index for index, symbol in enumerate(definitions)}
+    return components(
+        {s: sorted(body.symbols & place.keys(), key=place.__getitem__) for s, body in definitions.items()}
+    )
+
+
+def _exposed(bodies: Sequence[ir.Expr], symbols: frozenset[ir.Expr]) -> list[ir.Expr]:
+    """The same expressions with each index applied directly to the symbols."""
+
+    def push(_: ir.Expr, node: ir.Expr) -> ir.Expr:
+        indices = ir.take_indices(node)
+        if indices is None or symbols.isdisjoint(node.args[0].symbols) or node.args[0] in symbols:
+            return node
+        return pushed(node.args[0], indices) if all(map(ir.is_constant, indices.values())) else node
+
+    return ir.transform(bodies, push)
+
+
+def _untie(knot: Definitions, span: Span) -> Definitions:
+    if not any(body.symbols & knot.keys() for body in knot.values()):
+        return knot
+    candidates = ir.in_order({axis for symbol in knot for axis in symbol.layout})
+    for step in candidates:
+        stepping = _along(knot, step)
+        closed = None if stepping is None else _scan(stepping, step, span)
+        if closed is not None:
+            rest = solve({s: body for s, body in knot.items() if s not in closed} | closed, dict.fromkeys(knot, span))
+            return rest
+    layouts = {symbol.layout for symbol in knot}
+    if len(layouts) == 1 and len(candidates) > 1 and not any(body.is_random for body in knot.values()):
+        return _flattened(knot, layouts.pop(), span)
+    raise cycle_error([symbol.detail.name for symbol in knot], span)
+
+
+def _along(knot: Definitions, step: ir.Axis) -> Definitions | None:
+    """The definitions that run along `step`, with the others written into them."""
+    bodies = dict(knot)
+    for symbol in [each for each in knot if step not in each.axes]:
+        body = bodies.pop(symbol)
+        if symbol in body.symbols:
+            return None
+        inlined = _exposed(ir.substitute(list(bodies.values()), {symbol: body}), frozenset(bodies))
+        bodies = dict(zip(bodies, inlined, strict=True))
+    return bodies
+
+
+def _flattened(knot: Definitions, layout: Sequence[ir.Axis], span: Span) -> Definitions:
+    """A recursion in several indices at once, run as one sequence in the order of its loops."""
+    shape = [axis.length for axis in layout]
+    flat = ir.Axis("step", math.prod(shape))
+    places = np.unravel_index(np.arange(flat.length), shape)
+    unfold = {axis: ir.data(place, (flat,)) for axis, place in zip(layout, places, strict=True)}
+    fold = {flat: ir.data(np.arange(flat.length).reshape(shape), layout)}
+    twins = {symbol: ir.symbol(symbol.detail.name, (flat,)) for symbol in knot}
+    folded = {symbol: ir.take(twin, fold) for symbol, twin in twins.items()}
+    bodies = [pushed(body, unfold) for body in ir.substitute(list(knot.values()), folded)]
+    closed = _untie(dict(zip(twins.values(), _exposed(bodies, frozenset(twins.values())), strict=True)), span)
+    return {symbol: ir.take(closed[twin], fold) for symbol, twin in twins.items()}
+
+
+def _reads(body: ir.Expr, knot: Definitions, step: ir.Axis) -> list[Read] | None:
+    def is_read(node: ir.Expr) -> bool:
+        return node in knot or (node.op == "take" and node.args[0] in knot)
+
+    reads = []
+    for node in ir.topological(
+        [body], lambda node: node.args if node.symbols & knot.keys() and not is_read(node) else ()
+    ):
+        if is_read(node):
+            indices = dict(ir.take_indices(node) or {})
+            at = indices.pop(step, ir.iota(step))
+            if not ir.is_constant(at):
+                return None
+            lag = ir.where((at >= 0) & (at < step.length), ir.iota(step) - at, math.nan)
+            lags = known(lag)[0]
+            reads.append(Read(node, node if node in knot else node.args[0], lags[~np.isnan(lags)], lag, indices))
+        elif step in bound_axes(node) and node.args[0].symbols & knot.keys():
+            return None
+    return reads
+
+
+def _scan(knot: Definitions, step: ir.Axis, span: Span) -> dict[ir.Expr, ir.Expr] | None:
+    reads: dict[ir.Expr, list[Read]] = {}
+    for symbol, body in knot.items():
+        found = _reads(body, knot, step)
+        if found is None:
+            return None
+        reads[symbol] = found
+    every = [read for each in reads.values() for read in each]
+    lags = np.concatenate([np.zeros(1), *(read.lags for read in every)])
+    same_step = {symbol: [read.symbol for read in each if (read.lags == 0).any()] for symbol, each in reads.items()}
+    order = components(same_step)
+    if lags.min() < 0 < lags.max() or any(len(group) > 1 or group[0] in same_step[group[0]] for group in order):
+        return None
+    depths = {s: max((np.abs(r.lags).max(initial=1) for r in every if r.symbol is s), default=1) for s in knot}
+    windows = {symbol: ir.Axis("lag", int(depth)) for symbol, depth in depths.items() if depth > 1}
+    for symbol, window in windows.items():
+        check_size(window.length * math.prod(axis.length for axis in symbol.layout), span)
+
+    def advance(states: tuple[ir.Expr, ...]) -> list[ir.Expr]:
+        past = dict(zip(knot, states, strict=True))
+        now: dict[ir.Expr, ir.Expr] = {}
+        for (symbol,) in order:
+            values = {read.node: _looked_back(read, now, past[read.symbol], windows) for read in reads[symbol]}
+            (now[symbol],) = ir.substitute([knot[symbol]], values)
+        return [_shifted(past[symbol], now[symbol], windows.get(symbol)) for symbol in knot]
+
+    state_axes = [(symbol.axes - {step}) | ({windows[symbol]} if symbol in windows else set()) for symbol in knot]
+    states = ir.scan(step, [1.0] * len(knot), advance, state_axes=state_axes, reverse=bool(lags.min() < 0))
+    return {
+        s: ir.take(state, {windows[s]: 0.0}) if s in windows else state for s, state in zip(knot, states, strict=True)
+    }
+
+
+def _looked_back(read: Read, now: Definitions, past: ir.Expr, windows: Mapping[ir.Expr, ir.Axis]) -> ir.Expr:
+    back = {windows[read.symbol]: ir.abs(read.lag) - 1} if read.symbol in windows else {}
+    earlier = ir.take(past, {**read.others, **back})
+    if not (read.lags == 0).any():
+        return earlier
+    current = ir.take(now[read.symbol], read.others)
+    return ir.where(ir.equal(read.lag, 0.0), current, earlier) if read.lags.any() else current
+
+
+def _shifted(past: ir.Expr, current: ir.Expr, window: ir.Axis | None) -> ir.Expr:
+    if window is None:
+        return current
+    return ir.where(ir.iota(window) < 1, current, ir.take(past, {window: ir.iota(window) - 1}))

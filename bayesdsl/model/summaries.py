@@ -1,0 +1,193 @@
+"""Functions of whole arrays. Those of data alone are frozen, so that new rows use the fitted mean and sd."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl import ir
+from bayesdsl.errors import DataError, ModelError, Span
+from bayesdsl.model.context import Context, SummaryKey
+from bayesdsl.model.dimensions import Axes, Floats
+from bayesdsl.model.levels import promoted
+from bayesdsl.model.scope import Scope
+from bayesdsl.model.values import Cells, Operand, Value, describe_value, known, numeric, short
+from bayesdsl.syntax import nodes, walk
+
+
+@dataclass(frozen=True)
+class Elements:
+    """An array's elements, of which only the `valid` ones exist."""
+
+    x: ir.Expr
+    axes: Axes
+    valid: ir.Expr
+
+    @classmethod
+    def of(cls, value: Value) -> "Elements":
+        valid = ir.const(1)
+        for dim, axis in zip(value.dims, value.axes, strict=True):
+            if dim.valid is not None:
+                valid &= ir.rename(dim.valid, {dim.axis(): axis})
+        return cls(value.expr, value.axes, valid)
+
+    def total(self, terms: ir.Operand) -> ir.Expr:
+        return ir.sum(ir.where(self.valid, terms, 0.0), *self.axes)
+
+    def largest(self, terms: ir.Expr) -> ir.Expr:
+        return ir.max(ir.where(self.valid, terms, -math.inf), *self.axes)
+
+
+def _mean(e: Elements) -> ir.Expr:
+    return e.total(e.x) / e.total(1.0)
+
+
+def _variance(e: Elements) -> ir.Expr:
+    return e.total(ir.square(e.x - _mean(e))) / (e.total(1.0) - 1)
+
+
+def _product(e: Elements) -> ir.Expr:
+    # A running product, because a sum of logs has no sign and no gradient at zero.
+    result = ir.where(e.valid, e.x, 1.0)
+    for axis in e.axes:
+        (running,) = ir.scan(axis, [1.0], lambda state, factor=result: [state[0] * factor])  # type: ignore[misc]
+        result = ir.take(running, {axis: ir.count(axis) - 1}) if axis.length else ir.const(1)
+    return result
+
+
+REDUCTIONS: dict[str, Callable[[Elements], ir.Expr]] = {
+    "sum": lambda e: e.total(e.x),
+    "prod": _product,
+    "mean": _mean,
+    "var": _variance,
+    "sd": lambda e: ir.sqrt(_variance(e)),
+    "max": lambda e: e.largest(e.x),
+    "min": lambda e: -e.largest(-e.x),
+    "log_sum_exp": lambda e: ir.log_sum_exp(ir.where(e.valid, e.x, -math.inf), *e.axes),
+}
+
+
+def array(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Operand:
+    """The argument of a function of whole arrays. A vector of rows stays one, even on the right of `a[county]`."""
+    try:
+        operand = context.evaluate(node, scope.over_rows())
+    except ModelError:
+        if not scope.levels:
+            raise
+        operand = promoted(context.number(node, scope), 1, scope)
+    if len(operand.dims) > 1 and _indexes_by(node, {level.cells.name for level in scope.levels}):
+        # `sum(E[row, :])` on the right of `s[row]` sums one row, whereas `sum(E)` sums them all.
+        operand = context.evaluate(node, scope)
+    if not operand.dims:
+        raise ModelError(f"`{call.function.name}` needs an array, but {describe_value(node.span, operand)}.", node.span)
+    return operand
+
+
+def _indexes_by(node: nodes.Expression, names: set[str]) -> bool:
+    indices = (index for each in walk(node) if isinstance(each, nodes.Index) for index in each.indices)
+    return any(isinstance(index, nodes.Name) and index.name in names for index in indices)
+
+
+def reduce(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Value:
+    key = (call.function.name, call.span, scope.calls)
+    if key in context.summaries and context.summaries[key].ndim == 0:
+        return Value(ir.data(context.summaries[key], ()))
+    value = numeric(array(context, call, node, scope))
+    result = REDUCTIONS[call.function.name](Elements.of(value))
+    # Inside a loop over rows, `sum(X[i])` belongs to its row and is no summary of the table.
+    if ir.is_constant(result) and (not result.axes or any(dim.table is not None for dim in value.dims)):
+        context.gaps.refuse([ir.where(Elements.of(value).valid & scope.taken, value.expr, 0.0)], node.span)
+        return Value(_frozen(context, key, ir.in_order(result.axes), lambda: known(result)[0]))
+    return Value(result)
+
+
+def size(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Value:
+    operand = array(context, call, node, scope)
+    return Value(Elements.of(Value(ir.const(1), operand.dims)).total(1.0))
+
+
+def rescale(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Value:
+    """`center` and `standardize`, for each column, from the cells that are not empty."""
+    value = numeric(array(context, call, node, scope))
+    rest = ir.in_order(value.expr.axes - {value.axes[0]})
+
+    def moment(name: str, compute: Callable[[Floats], Floats]) -> ir.Expr:
+        def measure() -> Floats:
+            return _ignoring_empty(compute, _recorded(context, call, value, node.span, (*rest, value.axes[0])))
+
+        return _frozen(context, (name, call.span, scope.calls), rest, measure)
+
+    centred = value.expr - moment("mean", lambda x: np.nanmean(x, axis=-1))
+    if call.function.name == "center":
+        return Value(centred, value.dims)
+    spread = moment("sd", lambda x: np.nanstd(x, axis=-1, ddof=1))
+    if not (known(spread)[0] > 0).all():
+        raise DataError(f"`{short(node.span)}` does not vary, so it cannot be standardized. Leave it out.", node.span)
+    return Value(centred / spread, value.dims)
+
+
+def quantile(context: Context, call: nodes.Call, node: nodes.Expression, share: Value, scope: Scope) -> Value:
+    key = ("quantile", call.span, scope.calls)
+    shares = ir.value_of(share.expr, ir.in_order(share.expr.axes))
+    if share.expr.axes - set(share.axes) or not ((shares >= 0) & (shares <= 1)).all():
+        raise ModelError("`quantile` needs a fixed share between 0 and 1, as in `quantile(x, 0.25)`.", call.span)
+    if key in context.summaries and context.summaries[key].ndim == len(share.dims):
+        return Value(ir.data(context.summaries[key], share.axes), share.dims)
+    value = numeric(array(context, call, node, scope))
+    rest = ir.in_order(value.expr.axes - set(value.axes))
+
+    def measure() -> Floats:
+        context.gaps.refuse([ir.where(Elements.of(value).valid, value.expr, 0.0)], node.span)
+        cells = _recorded(context, call, value, node.span, (*rest, *value.axes))
+        flat = cells.reshape(*cells.shape[: len(rest)], -1)
+        return _ignoring_empty(lambda x: np.nanquantile(x, ir.value_of(share.expr, share.axes), axis=-1), flat)
+
+    return Value(_frozen(context, key, (*share.axes, *rest), measure), share.dims)
+
+
+def is_missing(context: Context, node: nodes.Expression, scope: Scope) -> Value:
+    operand = context.evaluate(node, scope.over_rows())
+    expr = _any_reading(operand)
+    (expr,) = ir.substitute([expr], context.as_recorded)
+    if not ir.is_constant(expr):
+        raise ModelError(f"`is_missing` is for data, but `{short(node.span)}` depends on an unknown.", node.span)
+    values, axes = known(context.gaps.empty(expr) | ir.is_nan(expr))
+    return Value(ir.data(values, axes), operand.dims, is_truth=True)
+
+
+def _any_reading(operand: Operand) -> ir.Expr:
+    try:
+        return numeric(operand).expr
+    except DataError:
+        assert isinstance(operand, Cells)
+        return operand.codes()
+
+
+def _recorded(context: Context, call: nodes.Call, value: Value, span: Span, axes: Axes) -> Floats:
+    """The values as the data has them, with NaN for the cells that are empty, imputed or beyond a range's end."""
+    (expr,) = ir.substitute([value.expr], context.as_recorded)
+    if not ir.is_constant(expr):
+        raise ModelError(
+            f"`{call.function.name}` is for data, but `{short(span)}` depends on an unknown. "
+            "`mean` and `sd` work on both.",
+            span,
+        )
+    exists = Elements.of(value).valid & ~context.gaps.empty(expr)
+    if known(exists & ~(ir.abs(expr) < math.inf))[0].any():
+        raise DataError(f"`{short(span)}` is not a finite number in every row, so it has no summary.", span)
+    return ir.value_of(ir.where(exists, expr, math.nan), axes)
+
+
+def _ignoring_empty(compute: Callable[[Floats], Floats], cells: Floats) -> Floats:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # No cells at all gives NaN, which the callers refuse.
+        return np.asarray(compute(cells))
+
+
+def _frozen(context: Context, key: SummaryKey, axes: Axes, measure: Callable[[], Floats]) -> ir.Expr:
+    shape = tuple(axis.length for axis in axes)
+    if key not in context.summaries or context.summaries[key].shape != shape:
+        context.summaries[key] = np.asarray(measure())
+    return ir.data(context.summaries[key], axes)

@@ -1,0 +1,203 @@
+"""Summing discrete unknowns out of the density, and drawing them back.
+
+An unknown is summed element by element where each term reads at most one of its elements, and by the forward
+algorithm where terms read neighbours along one dimension (Rabiner 1989). Either way, all its elements are given
+each value at once, along one more axis.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdsl import ir
+from bayesdsl.model.dimensions import Axes, Floats, axes_of, shape_of
+from bayesdsl.model.flow import NOTHING, elements_read
+from bayesdsl.model.ordering import components
+from bayesdsl.model.sites import Site, Term
+from bayesdsl.model.supports import ranges
+from bayesdsl.model.values import compact
+
+MOST_VALUES = 5_000
+MOST_WORK = 3e8
+CHEAP_VALUES = 64
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A term, and the first and last element of the unknown that each of its own elements reads."""
+
+    term: Term
+    first: Floats
+    last: Floats
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """All the discrete sites of one variable. `grid` are its axes, and `state` counts its values from `lowest`."""
+
+    sites: Sequence[Site]
+    grid: Axes
+    state: ir.Axis
+    lowest: float
+
+    def at(self, site: Site, array: ir.Expr) -> ir.Expr:
+        return ir.take(array, self.places(site.positions, site.axes))
+
+    def places(self, flat: np.typing.NDArray[np.generic], axes: Axes) -> dict[ir.Axis, ir.Expr]:
+        exists = flat >= 0
+        places = np.unravel_index(np.where(exists, flat, 0).astype(np.int64), shape_of(self.grid)) if self.grid else ()
+        return {axis: compact(np.where(exists, at, np.nan), axes) for axis, at in zip(self.grid, places, strict=True)}
+
+    def onto_grid(self, expr: ir.Expr, flat: Floats, axes: Axes) -> ir.Expr:
+        """Sums a term's elements onto the elements of the unknown that they belong to."""
+        places = self.places(flat, axes)
+        if not (flat >= 0).all():
+            expr = ir.where(compact(flat >= 0, axes), expr, 0.0)
+        own = {at.detail: axis for axis, at in places.items() if at.op == "iota" and at.detail.length == axis.length}
+        if len(own) == len(places):
+            return ir.rename(ir.sum(expr, *(set(axes) - own.keys())), own)
+        return ir.scatter_add(expr, places, axes)
+
+
+def sum_out(terms: list[Term], sites: Sequence[Site]) -> tuple[list[Term], dict[ir.Expr, ir.Expr]]:
+    """The terms without the unknowns that can be summed, and for each of those a draw given what is left."""
+    drawn: dict[ir.Expr, ir.Expr] = {}
+    supports = ranges(sites)
+    by_name: dict[str, list[Site]] = {}
+    for site in sites:
+        by_name.setdefault(site.name, []).append(site)
+    needs = {
+        n: [s.name for s in sites if any(s.value in each.spec.symbols for each in own)] for n, own in by_name.items()
+    }
+    names = [name for group in reversed(components(needs)) for name in group]
+    # Summing a shared unknown first would tie together all the rows' own.
+    for name in sorted(names, key=lambda name: -sum(site.positions.size for site in by_name[name])):
+        own = by_name[name]
+        low, high = min(supports[site][0] for site in own), max(supports[site][1] for site in own)
+        if not 0 <= high - low < MOST_VALUES:
+            continue
+        unknown = Unknown(own, axes_of(own[0].dims), ir.Axis("state", int(high - low) + 1, high - low < 8), low)
+        symbols = {site.value for site in own}
+        touching = [term for term in terms if term.expr.symbols & symbols]
+        summed = _sum(unknown, touching)
+        if summed is not None:
+            terms = [term for term in terms if not term.expr.symbols & symbols] + summed[0]
+            drawn.update({site.value: unknown.at(site, summed[1] + low) for site in own})
+    return terms, drawn
+
+
+def _sum(unknown: Unknown, terms: Sequence[Term]) -> tuple[list[Term], ir.Expr] | None:
+    tags = {site.value: ir.data(site.positions, site.axes) for site in unknown.sites}
+    reads = elements_read([(term.expr, term.axes) for term in terms], tags)
+    readers = [Reader(term, first, last) for term, (first, last) in zip(terms, reads, strict=True)]
+    pairs = [reader for reader in readers if (reader.first < reader.last).any()]
+    values = unknown.state.length ** (2 if pairs else 1)
+    if values > CHEAP_VALUES and values * ir.work([term.total for term in terms]) > MOST_WORK:
+        return None
+    along = _chain_axis(unknown, pairs) if pairs else None
+    if pairs and (along is None or not all(_reads_only_neighbours(unknown, pair, along, tags) for pair in pairs)):
+        return None
+    value = ir.iota(unknown.state) + unknown.lowest
+    every = {site.value: value for site in unknown.sites}
+    scores, rest = _only_first_state_where_absent(unknown), []
+    for reader in readers:
+        expr, axes = _possible(ir.substitute([reader.term.expr], every)[0]), reader.term.axes
+        alone = np.where(reader.first == reader.last, reader.last, NOTHING)
+        if (alone >= 0).any():
+            scores += unknown.onto_grid(expr, alone, axes)
+        if (reader.last < 0).any():
+            untouched = ir.where(compact(reader.last < 0, axes), ir.take(expr, {unknown.state: 0.0}), 0.0)
+            rest.append(replace(reader.term, expr=untouched, site=None))
+    span = unknown.sites[0].span
+    if along is None:
+        summed = Term(ir.log_sum_exp(scores, unknown.state), unknown.grid, span)
+        return [*rest, summed], _pick(scores, unknown.state, unknown.grid)
+    marginal, path = _chain(unknown, along, scores, pairs)
+    return [*rest, Term(marginal, tuple(axis for axis in unknown.grid if axis is not along), span)], path
+
+
+def _possible(expr: ir.Expr) -> ir.Expr:
+    """An impossible value has no weight, and must not bring NaN into the sum or its gradient."""
+    return ir.where(expr > -math.inf, expr, -math.inf)
+
+
+def _only_first_state_where_absent(unknown: Unknown) -> ir.Expr:
+    """Elements of the variable that are fixed or continuous must count once, not once for each value."""
+    present = np.zeros(math.prod(shape_of(unknown.grid)), dtype=bool)
+    for site in unknown.sites:
+        present[site.positions.ravel()] = True
+    if present.all():
+        return ir.const(0)
+    exists = compact(present.reshape(shape_of(unknown.grid)), unknown.grid)
+    return ir.where(exists | (ir.iota(unknown.state) < 1), 0.0, -math.inf)
+
+
+def _stride(unknown: Unknown, along: ir.Axis) -> int:
+    return math.prod(shape_of(unknown.grid[unknown.grid.index(along) + 1 :]))
+
+
+def _chain_axis(unknown: Unknown, pairs: Sequence[Reader]) -> ir.Axis | None:
+    first = np.concatenate([each.first[each.first < each.last] for each in pairs])
+    last = np.concatenate([each.last[each.first < each.last] for each in pairs])
+    for axis in unknown.grid:
+        stride = _stride(unknown, axis)
+        if (last - first == stride).all() and (last // stride % axis.length > 0).all():
+            return axis
+    return None
+
+
+def _reads_only_neighbours(unknown: Unknown, pair: Reader, along: ir.Axis, tags: Mapping[ir.Expr, ir.Expr]) -> bool:
+    """Whether no element that lies between the first and the last, in another chain, is read too."""
+    stride = _stride(unknown, along)
+    chains = {symbol: ir.mod(tag, float(stride)) for symbol, tag in tags.items()}
+    ((first, last),) = elements_read([(pair.term.expr, pair.term.axes)], chains)
+    return stride == 1 or bool((first >= last).all())
+
+
+def _chain(unknown: Unknown, along: ir.Axis, scores: ir.Expr, pairs: Sequence[Reader]) -> tuple[ir.Expr, ir.Expr]:
+    """The log of the sum over all paths, and a path drawn by sampling backwards (Chib 1996)."""
+    state, stride = unknown.state, _stride(unknown, along)
+    before = ir.Axis("previous", state.length, state.fixed)
+    # Odd and even steps take their values along different axes, so that neighbours get every pair.
+    odd, even = (ir.Axis("parity", state.length, state.fixed) for _ in range(2))
+    values = {
+        site.value: ir.where(
+            compact(site.positions // stride % along.length % 2, site.axes), ir.iota(odd), ir.iota(even)
+        )
+        + unknown.lowest
+        for site in unknown.sites
+    }
+    moves = ir.const(0)
+    for pair in pairs:
+        expr, axes = _possible(ir.substitute([pair.term.expr], values)[0]), pair.term.axes
+        last = np.where(pair.first < pair.last, pair.last, NOTHING)
+        ends_odd = compact(np.maximum(last, 0) // stride % along.length % 2, axes)
+        turned = ir.where(
+            ends_odd, ir.rename(expr, {odd: state, even: before}), ir.rename(expr, {even: state, odd: before})
+        )
+        moves += unknown.onto_grid(turned, last, axes)
+    others = [axis for axis in unknown.grid if axis is not along]
+
+    def forward(states: tuple[ir.Expr, ...]) -> list[ir.Expr]:
+        return [_possible(ir.log_sum_exp(ir.rename(states[0], {state: before}) + moves, before) + scores)]
+
+    start = ir.where(ir.iota(state) < 1, 0.0, -math.inf)
+    (filtered,) = ir.scan(along, [start], forward, state_axes=[[state, *others]])
+    is_last = ir.iota(along) >= ir.count(along) - 1
+    onward = ir.take(moves, {along: ir.iota(along) + 1})
+
+    def backward(states: tuple[ir.Expr, ...]) -> list[ir.Expr]:
+        to_next = ir.where(is_last, 0.0, ir.take(onward, {state: states[0]}))
+        return [_pick(ir.rename(filtered, {state: before}) + to_next, before, unknown.grid)]
+
+    (path,) = ir.scan(along, [0.0], backward, state_axes=[others], reverse=True)
+    return ir.log_sum_exp(ir.take(filtered, {along: ir.count(along) - 1}), state), path
+
+
+def _pick(scores: ir.Expr, state: ir.Axis, axes: Axes) -> ir.Expr:
+    """A state drawn with chances in proportion to exp(scores), independently along `axes`."""
+    weights = ir.exp(scores - ir.max(scores, state))
+    running = ir.cumsum(weights, state)
+    return ir.sum(running < (1 - ir.random("random", axes)) * ir.max(running, state), state)
