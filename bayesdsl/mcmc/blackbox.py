@@ -73,6 +73,9 @@ class BlackBox:
         """The function's value. It gets a copy of the point, and its exceptions say which point that was."""
         try:
             value = self._function(point.copy())
+        except OverflowError:
+            # Searches go far out, where `math.exp` raises and NumPy would give infinity.
+            return -math.inf
         except Exception as error:
             error.add_note(f"The log density was called with {self._shown(point)}.")
             raise
@@ -87,7 +90,8 @@ class BlackBox:
         return Callback(self.log_density, self.init.size)
 
     def batch_density(self, points: Floats) -> Floats:
-        return np.fromiter(map(self.log_density, points), np.float64, len(points))
+        with np.errstate(all="ignore"):
+            return np.fromiter(map(self.log_density, points), np.float64, len(points))
 
     def gradient(self) -> NoReturn:
         raise ModelError("a Python function has no gradient, which `nuts` needs. Use `auto`, `rwm` or `imh`.")

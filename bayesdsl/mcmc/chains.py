@@ -112,8 +112,10 @@ class Chains:
         return done
 
     def _run_team(self, addresses: Sequence[int]) -> None:
-        for address in addresses:
-            self._entry(address)
+        # Proposals are often impossible points, and a user's function should not warn of each.
+        with np.errstate(all="ignore"):
+            for address in addresses:
+                self._entry(address)
 
 
 @functools.cache

@@ -101,8 +101,8 @@ def test_a_seed_fixes_the_draws_for_any_jobs_and_chunks_and_chains_differ(
 @pytest.mark.parametrize("name", ["trees", "rwm", "textbook", "tempering"])
 @pytest.mark.parametrize("warmup", [0, 1, 7, 50, 333])
 def test_the_warm_up_is_as_long_as_asked(name: str, warmup: int) -> None:
-    done = run(name, warmup=warmup, draws=20)
-    assert (done.warmup.shape, done.quantities.shape) == ((4, warmup, 3), (4, 20, 3))
+    kernel = KERNELS[name](Context(skewed(), Settings(seed=1, warmup=warmup)), np.ones((4, 3)))
+    assert (kernel.warmup.shape, kernel.advance(20).points.shape) == ((4, warmup, 3), (4, 20, 3))
 
 
 def test_the_textbook_walk_from_afar_is_in_the_warm_up_only() -> None:
