@@ -184,7 +184,7 @@ class Builder(Evaluator):
     def _whole(self, name: str, placed: Placed, rivals: Sequence[Placed]) -> Operand:
         if len(rivals) > 1:
             raise ModelError(
-                f"`{name}` is defined twice: here and on line {rivals[0].left.span.line}. Keep one, or use another name.",
+                f"`{name}` is defined twice: here and on line {rivals[0].left.span.line}. Keep one, or rename one.",
                 rivals[1].left.span,
             )
         if placed.loops:

@@ -108,8 +108,8 @@ def _check_unknown_indices(builder: Builder) -> None:
                 is not None
             ):
                 raise ModelError(
-                    f"when `{next(iter(symbols)).detail.name}` is {value:g}, `{short(index.span)}` is not among the labels "
-                    f"of `{index.array}`, which are {index.dimension.label_summary()}.",
+                    f"when `{next(iter(symbols)).detail.name}` is {value:g}, `{short(index.span)}` is not among "
+                    f"the labels of `{index.array}`, which are {index.dimension.label_summary()}.",
                     index.span,
                 )
 
@@ -138,7 +138,7 @@ def check_slips(builder: Builder, variables: Mapping[str, Variable]) -> None:
         cause = f"every cell of {listing(empty)} is empty" if empty else "no `~` has a column's name on its left"
         raise DataError(
             f"nothing in the data is observed, so the result would be the prior: {cause}. The data has "
-            f"{listing(catalog.names()) or 'no columns'}. To sample the prior, give no data, or use `bayesdsl simulate`."
+            f"{listing(catalog.names()) or 'no columns'}. To sample the prior, give no data, or use `simulate`."
         )
     for name, outcome in builder.observed.items():
         is_fixed = not any(site.symbols for site in outcome.statements)

@@ -62,7 +62,8 @@ def _positions(
     if np.isnan(places[0]) and left.table is not None and not context.is_subset:
         labels = [str(label) for label in levels.labels[:1000]]
         raise ModelError(
-            f"`{left.name}` is never `{right.name}`. Its labels are {listing(labels)}.{did_you_mean(right.name, labels)}",
+            f"`{left.name}` is never `{right.name}`. Its labels are {listing(labels)}."
+            f"{did_you_mean(right.name, labels)}",
             spans[1],
         )
     return Value(left.codes(), left.dims), Value(ir.data(np.nan_to_num(places[0], nan=-1), ()))

@@ -1,13 +1,15 @@
 """The log-posterior in unconstrained coordinates, with discrete unknowns summed out where they can be."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bayesdsl import ir
 from bayesdsl.errors import ModelError
+from bayesdsl.model.batches import split
 from bayesdsl.model.compress import compress
-from bayesdsl.model.dimensions import shape_of
+from bayesdsl.model.dimensions import Floats, shape_of
 from bayesdsl.model.graph import Graph
 from bayesdsl.model.recursion import solve
 from bayesdsl.model.sites import Site, Term
@@ -35,7 +37,7 @@ class Density:
     """`values` are the latent sites in terms of the coordinates; `drawn` draws those that were summed out."""
 
     def __init__(self, graph: Graph, is_transformed: bool = True) -> None:
-        self.graph = graph
+        self.graph, self.is_transformed = graph, is_transformed
         continuous = [site for site in graph.latent if not site.spec.law.discrete]
         free = {site: _free_symbol(site, is_transformed) for site in continuous}
         constrained = {
@@ -74,6 +76,19 @@ class Density:
     @cached_property
     def log_density(self) -> ir.Expr:
         return self.prior + self.likelihood
+
+    def by_symbol(self, points: Floats) -> dict[ir.Expr, Floats]:
+        return dict(zip(self.inputs, split(points, [symbol.layout for symbol in self.inputs]), strict=True))
+
+    def in_coordinates(self, exprs: Sequence[ir.Expr]) -> list[ir.Expr]:
+        """Expressions of the latent sites, as expressions of the coordinates."""
+        drawn = solve(self.drawn, {site.value: site.span for site in self.graph.latent})
+        return ir.substitute(ir.substitute(exprs, self.values), drawn)
+
+    def unconstrained(self, site: Site) -> ir.Expr:
+        """A site's coordinates, from the values of the latent sites."""
+        law = site.spec.law
+        return law.transform().unconstrain(site.value) if self.is_transformed and not law.discrete else site.value
 
     def with_gradient(self, value: ir.Expr, inputs: list[ir.Expr]) -> list[tuple[ir.Expr, tuple[ir.Axis, ...]]]:
         """Outputs for a value and its gradient, where `inputs` stand one for one for the blocks."""

@@ -69,7 +69,8 @@ def wrong_modifier(site: Site) -> UserError | None:
             return ModelError(f"`{name}` must come from data alone.", argument.span)
         if ir.is_constant(is_wrong) and (found := _first(is_wrong, x, site)):
             return DataError(
-                f"{found[1]}: `{short(argument.span)}` is {found[0]:.10g}, but `{name}` {must}.\n{argument.span.excerpt()}"
+                f"{found[1]}: `{short(argument.span)}` is {found[0]:.10g}, but `{name}` {must}.\n"
+                f"{argument.span.excerpt()}"
             )
     if right is not None and left is not None and (found := _first(right & left, right, site)):
         return DataError(f"{found[1]}: `{site.name}` is censored on both sides at once.\n{site.span.excerpt()}")

@@ -63,7 +63,7 @@ def _unknown(node: nodes.Call, own_functions: Collection[str]) -> ModelError:
     name = node.function.name
     if name in FAMILIES or name in laws.COMPOUNDS:
         return ModelError(
-            f"`{name}` is a distribution, so it follows `~`, not `=`. Its log density at x is `logpdf({name}(...), x)`.",
+            f"`{name}` is a distribution, so it follows `~`. Its log density at x is `logpdf({name}(...), x)`.",
             node.function.span,
         )
     advice = OTHER_NAMES.get(name) or foreign_spelling(name, [each.span.text for each in node.arguments])
@@ -151,10 +151,10 @@ def _side_by_side(context: Context, exprs: Sequence[ir.Expr], rows: ir.Axis, col
 
     plain = [is_plain(expr) for expr in exprs]
     values = np.zeros((rows.length, columns.length))
-    for place in np.flatnonzero(plain):
+    for place in np.flatnonzero(plain).tolist():
         values[:, place] = ir.value_of(exprs[place], (rows,))
     result = ir.data(values, (rows, columns))
-    for place in np.flatnonzero(np.logical_not(plain)):
+    for place in np.flatnonzero(np.logical_not(plain)).tolist():
         result = ir.where(ir.equal(ir.iota(columns), float(place)), exprs[place], result)
     return result
 

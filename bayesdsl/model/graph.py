@@ -72,7 +72,7 @@ class Graph:
         return remarks.statements(self.builder)
 
     def on_new_data(self, dataset: Dataset, *, new: Collection[str] = ()) -> "Graph":
-        """The fitted model on other rows. `new` names the columns whose unseen levels are drawn from their population."""
+        """The fitted model on other rows. Unseen levels of the columns in `new` are drawn from their population."""
         builder = NewBuilder(self.builder, dataset, new)
         builder.build()
         return Graph(builder)

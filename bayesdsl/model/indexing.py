@@ -127,8 +127,8 @@ def _by_label(
     if np.array_equal(places, np.arange(len(places))):
         return Value(codes, index.dims)
     absent = looked_up(np.isnan(places).astype(float), codes) > 0
-    reachable = absent & scope.taken if ir.is_constant(codes) else ir.const(np.isnan(places).any())
-    wrong = first_where(reachable, codes if ir.is_constant(codes) else ir.const(np.isnan(places).argmax()))
+    reachable = absent & scope.taken if ir.is_constant(codes) else ir.const(bool(np.isnan(places).any()))
+    wrong = first_where(reachable, codes if ir.is_constant(codes) else ir.const(int(np.isnan(places).argmax())))
     if wrong is not None:
         raise _absent(array, labelled, index, levels.labels[int(wrong[0])], span)
     return Value(looked_up(places, codes) if index.table is not None else ir.const(places[0]), index.dims)

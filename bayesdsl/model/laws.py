@@ -190,7 +190,7 @@ def _check_left(written: Written, frame: Frame, rank: int, is_sorted: bool) -> N
         )
     if is_sorted and frame.dims[-1].has_text and not frame.dims[-1].is_declared:
         raise ModelError(
-            f"`ordered=true` needs to know the order of the labels. Give it with `levels {frame.dims[-1].name} = [...]`.",
+            f"`ordered=true` needs the order of the labels. Give it with `levels {frame.dims[-1].name} = [...]`.",
             frame.span,
         )
 

@@ -81,8 +81,7 @@ def _untie(knot: Definitions, span: Span) -> Definitions:
         stepping = _along(knot, step)
         closed = None if stepping is None else _scan(stepping, step, span)
         if closed is not None:
-            rest = solve({s: body for s, body in knot.items() if s not in closed} | closed, dict.fromkeys(knot, span))
-            return rest
+            return solve({s: body for s, body in knot.items() if s not in closed} | closed, dict.fromkeys(knot, span))
     layouts = {symbol.layout for symbol in knot}
     if len(layouts) == 1 and len(candidates) > 1 and not any(body.is_random for body in knot.values()):
         return _flattened(knot, layouts.pop(), span)

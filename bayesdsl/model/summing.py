@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesdsl import ir
-from bayesdsl.model.dimensions import Axes, Floats, axes_of, shape_of
+from bayesdsl.model.dimensions import Axes, Floats, Integers, axes_of, shape_of
 from bayesdsl.model.flow import NOTHING, elements_read
 from bayesdsl.model.ordering import components
 from bayesdsl.model.sites import Site, Term
@@ -45,7 +45,7 @@ class Unknown:
     def at(self, site: Site, array: ir.Expr) -> ir.Expr:
         return ir.take(array, self.places(site.positions, site.axes))
 
-    def places(self, flat: np.typing.NDArray[np.generic], axes: Axes) -> dict[ir.Axis, ir.Expr]:
+    def places(self, flat: Floats | Integers, axes: Axes) -> dict[ir.Axis, ir.Expr]:
         exists = flat >= 0
         places = np.unravel_index(np.where(exists, flat, 0).astype(np.int64), shape_of(self.grid)) if self.grid else ()
         return {axis: compact(np.where(exists, at, np.nan), axes) for axis, at in zip(self.grid, places, strict=True)}

@@ -1,0 +1,38 @@
+"""Finding the statement, and the row, at which the density fails at a point."""
+
+import math
+from collections.abc import Sequence
+
+from bayesdsl import ir
+from bayesdsl.errors import ModelError, UserError
+from bayesdsl.model import faults
+from bayesdsl.model.density import Density
+from bayesdsl.model.dimensions import Floats
+from bayesdsl.model.graph import Graph
+from bayesdsl.model.supports import ranges
+from bayesdsl.model.values import first_where
+
+
+def explain(density: Density, point: Floats) -> UserError:
+    graph = density.graph
+    known = {symbol: ir.data(values[0], symbol.layout) for symbol, values in density.by_symbol(point[None]).items()}
+    # A summed-out unknown has no value at a point. If every value fails, so does its highest.
+    known |= {site.value: ir.const(high) for site, (_, high) in ranges(graph.latent).items() if site.value not in known}
+    values = known | dict(zip(density.values, ir.substitute(list(density.values.values()), known), strict=True))
+    for site in (*graph.latent, *graph.observed):
+        if (fault := faults.at_point(site, values)) is not None:
+            return fault
+    for term in graph.builder.targets:
+        (expr,) = ir.substitute([term.expr], values)
+        places = [ir.iota(axis) for axis in term.axes[-1:]]
+        if (found := first_where(~(ir.abs(expr) < math.inf), expr, *places)) is not None:
+            where = _where(graph, term.axes, found[1:])
+            return ModelError(f"this adds {found[0]:g}{where}. {faults.NO_START} Give one with --init.", term.span)
+    return ModelError(f"{graph.program.source.name}: {faults.NO_START} Give one with --init.")
+
+
+def _where(graph: Graph, axes: Sequence[ir.Axis], places: Sequence[float]) -> str:
+    for rows in graph.builder.catalog.rows:
+        if axes and rows.axis() is axes[-1] and rows.table is not None:
+            return f" at {rows.table.place(int(places[0]))}"
+    return f" at element {places[0] + 1:g}" if places else ""
