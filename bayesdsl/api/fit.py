@@ -60,7 +60,7 @@ class Fit:
         encoding: str | None = None,
         sheet: str | None = None,
     ) -> "pd.DataFrame":
-        """The new rows with each outcome's mean and interval. The levels of the columns in `new` are drawn afresh."""
+        """The new rows with each outcome's mean and interval. Unseen levels of the `new` columns are drawn."""
         from bayesdsl.workflow.new_rows import NewData
         from bayesdsl.workflow.predicting import predict
 

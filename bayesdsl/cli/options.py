@@ -50,7 +50,7 @@ new_option = click.option(
     "--new",
     multiple=True,
     metavar="COLUMN",
-    help="Draw this column's levels from their population, as for a new centre.",
+    help="Draw this column's unseen levels from their population.",
 )
 
 file_options = together(

@@ -83,6 +83,9 @@ def estimate(
         ess = np.fmin(diagnostics.ess_bulk[block], diagnostics.ess_tail[block])
         ess = np.where(ess > 0, ess, count)
         values, errors = _quantiles(ordered, levels, ess[:, None], (is_discrete | is_truth)[block])
+        # An interval's ends get the same digits unless one is known far better than the other.
+        wider = errors[:, 1:3].max(axis=1, keepdims=True)
+        errors[:, 1:3] = np.where(wider < 2.5 * errors[:, 1:3], wider, errors[:, 1:3])
         means, sds = _moments(ordered)
         for row, column in enumerate(range(start, start + len(series))):
             points = list(map(Point, values[row].tolist(), errors[row].tolist()))

@@ -26,6 +26,8 @@ EVIDENCE = 14.0
 ISLAND_EVIDENCE = 7.0
 SHALLOWEST_VALLEY = 0.85
 """A valley must be proved to lie below this share of a peak, which no ripple on a flat density does."""
+NARROWEST_VALLEY = 0.1
+"""As a share of the narrower peak. Among thousands of gaps between draws, some are wide by chance."""
 LIGHT_TAILED_RANGE = 12.0
 """In interquartile ranges. Normal draws span about 6, and those of Student's t(3) about 25."""
 MOST_PEAKS = 12
@@ -109,8 +111,11 @@ def _valley_evidence(series: Floats, distinct: Floats, start: int, end: int) -> 
     first, last = _stretches(len(distinct))[:2]
     valley = (float(distinct[start]), float(distinct[end]))
     promise = _chernoff(last - first, distinct[last] - distinct[first], end - start - 1, valley[1] - valley[0])
-    sides = (int(np.argmax(np.where(is_beside, promise, -1))) for is_beside in (last <= start, first >= end))
-    return min(_evidence(series, (distinct[first[side]], distinct[last[side]]), valley) for side in sides)
+    sides = [int(np.argmax(np.where(is_beside, promise, -1))) for is_beside in (last <= start, first >= end)]
+    peaks = [(float(distinct[first[side]]), float(distinct[last[side]])) for side in sides]
+    if valley[1] - valley[0] < NARROWEST_VALLEY * min(high - low for low, high in peaks):
+        return 0.0
+    return min(_evidence(series, peak, valley) for peak in peaks)
 
 
 def _is_island(distinct: Floats, last_before: int) -> bool:

@@ -7,8 +7,16 @@ import numpy as np
 
 from bayesdsl.mcmc.target import Floats, Integers
 from bayesdsl.model import Graph, pointwise_log_likelihood, simulate
+from bayesdsl.results.run import Run
 
 BLOCK_VALUES = 2_000_000
+WORK = 40_000_000
+FEWEST_DRAWS = 1_000
+
+
+def affordable_draws(run: Run, rows: int) -> int:
+    """All the draws, unless draws times rows would be a great deal of work."""
+    return min(run.count, max(FEWEST_DRAWS, WORK // max(1, rows)))
 
 
 def blocks(rows: Integers, draws: int) -> Iterator[Integers]:

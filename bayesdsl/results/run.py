@@ -95,8 +95,10 @@ class Origin:
             from bayesdsl.syntax import parse
 
             program = parse(Source(self._record.model_name, self._record.model_text))
-            drop_missing = bool(self._record.options.get("drop_missing"))
-            self._graph = build_graph(program, Dataset.from_arrays(self._arrays), drop_missing=drop_missing)
+            flags = {name: bool(self._record.options.get(name)) for name in ("drop_missing", "subset")}
+            self._graph = build_graph(
+                program, Dataset.from_arrays(self._arrays), drop_missing=flags["drop_missing"], subset=flags["subset"]
+            )
             self._arrays = {}
         return self._graph
 

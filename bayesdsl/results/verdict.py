@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.results.run import Run
-from bayesdsl.results.summary import summarize
 
 DISTRUST = "Verdict: do not trust these results yet."
 PARTIAL = "This run was interrupted, so its draws are partial. Run it again to the end before relying on it."
@@ -27,7 +26,7 @@ def verdict(run: Run) -> Verdict:
     problems = [PARTIAL] * record.interrupted + list(record.problems)
     # Advice on labels comes first: where they swap, more draws are no cure.
     advice = [str(each["advice"]) for each in record.swappable]
-    messages = (*advice, *problems, *_undefined(run), *record.warnings, *record.notes)
+    messages = (*advice, *problems, *record.warnings, *record.notes)
     if problems:
         return Verdict(False, messages, DISTRUST)
     return Verdict(True, messages, f"Verdict: the sampling can be trusted{_grounds(run)}.")
@@ -42,14 +41,6 @@ def inherited(runs: Mapping[str, Run], problems: Sequence[str] = ()) -> Verdict:
     ]
     messages += problems
     return Verdict(not messages, tuple(messages), DISTRUST if messages else "")
-
-
-def _undefined(run: Run) -> list[str]:
-    names = [each.name for each in summarize(run).estimates if each.undefined]
-    if not names:
-        return []
-    others = f" (and {len(names) - 1:,} more)" if len(names) > 1 else ""
-    return [f"`{names[0]}`{others} is not a number in some draws. Look for a log or root of a negative number, or 0/0."]
 
 
 def _grounds(run: Run) -> str:

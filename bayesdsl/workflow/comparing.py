@@ -12,13 +12,10 @@ from bayesdsl.results import Run, Table, Verdict
 from bayesdsl.results.digits import rounded
 from bayesdsl.results.loo import efficiency, leave_one_out
 from bayesdsl.results.pareto import largest_reliable_shape
-from bayesdsl.results.pointwise import blocks, every_row, log_likelihoods
+from bayesdsl.results.pointwise import affordable_draws, blocks, every_row, log_likelihoods
 from bayesdsl.results.table import aligned
 from bayesdsl.results.verdict import inherited
 
-MOST_DRAWS, FEWEST_DRAWS = 10_000, 1_000
-WORK = 40_000_000
-"""Draws times rows, past which fewer draws are used: with many rows, each moves the posterior very little."""
 NEGLIGIBLE = 4
 """Below this difference, its standard error cannot be trusted (Sivula, Magnusson, Matamoros and Vehtari 2020)."""
 
@@ -121,7 +118,7 @@ def _score(run: Run, outcomes: Sequence[str]) -> tuple[Floats, list[str]]:
     """Each observation's elpd, and the places of those for which it is unreliable."""
     graph = run.graph
     rows = sum(len(graph.observations[name].elements) for name in outcomes)
-    count = min(run.count, MOST_DRAWS, max(FEWEST_DRAWS, WORK // rows))
+    count = affordable_draws(run, rows)
     draws, parts, places = run.values(count), [], []
     for name in outcomes:
         for block in blocks(every_row(graph, name), count):

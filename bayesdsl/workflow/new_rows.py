@@ -10,7 +10,7 @@ from bayesdsl.results import Run
 
 @dataclass(frozen=True)
 class NewData:
-    """`new` names the columns whose levels are drawn from their population, and not looked up."""
+    """`new` names the columns whose unseen levels are drawn from their population."""
 
     data: Data
     new: Sequence[str] = ()

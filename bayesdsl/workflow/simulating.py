@@ -96,8 +96,8 @@ def simulate(graph: Graph, settings: Settings, prob: float) -> Simulation:
         )
     count = settings.draws or min(MOST_DRAWS, max(FEWEST_DRAWS, WORK // largest_size(graph)))
     outcomes = {each.name for each in _outcomes(graph)}
-    reported = {each.name for each in graph.reported}
-    variables = [each for each in graph.variables.values() if each.name in reported or each.role in RANDOM_ROLES]
+    reported = {each.name for each in (*graph.reported, *_drawn(graph))}
+    variables = [each for each in graph.variables.values() if each.name in reported]
     kept = [each for each in variables if each.name not in outcomes or math.prod(each.shape) <= MOST_ELEMENTS]
     if not variables:
         raise ModelError("the model has nothing to simulate. Give a name a distribution, as in `x ~ normal(0, 1)`.")
@@ -123,14 +123,21 @@ def simulate(graph: Graph, settings: Settings, prob: float) -> Simulation:
     return Simulation(draws, _summary(graph, draws, count, prob), settings.seed, graph, first)
 
 
+def _drawn(graph: Graph) -> list[Variable]:
+    """Whatever has a distribution and is not fixed by `--set`."""
+    fixed = graph.dataset.settings
+    return [each for each in graph.variables.values() if each.role in RANDOM_ROLES and each.name not in fixed]
+
+
 def _outcomes(graph: Graph) -> list[Variable]:
     """What is observed; or in a design with no outcomes yet, the random variables that nothing else depends on."""
-    observed = [each for each in graph.variables.values() if each.role == "observed"]
+    drawn = _drawn(graph)
+    observed = [each for each in drawn if each.role == "observed"]
     if observed:
         return observed
     lineage = Lineage(graph)
     needed = {parent for name in lineage.distributions for parent in lineage.parents(name) - {name}}
-    last = [each for each in graph.variables.values() if each.role in RANDOM_ROLES and each.name not in needed]
+    last = [each for each in drawn if each.name not in needed]
     by_row = [each for each in last if any(dim.kind == "rows" for dim in each.dims)]
     return by_row or [each for each in last if each.dims] or last
 

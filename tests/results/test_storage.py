@@ -54,7 +54,18 @@ def test_xarray_sees_every_variable_with_its_labels(awkward, tmp_path):
     (tmp_path / "run.nc").write_bytes(encode(awkward, {"constant_data": constants}))
     with xr.open_datatree(tmp_path / "run.nc") as tree:
         posterior = tree["posterior"]
-        assert list(posterior.data_vars) == "mg_dL_2 mg_dL _. a_b_ site 효과 R other shop empty".split()
+        assert list(posterior.data_vars) == [
+            "mg_dL_2",
+            "mg_dL",
+            "_.",
+            "a_b_",
+            "site",
+            "효과",
+            "R",
+            "other",
+            "shop",
+            "empty",
+        ]
         assert posterior["R"].dims == ("chain", "draw", "site_dim", "site_2")
         assert posterior["shop"].dims == ("chain", "draw", "chain_dim", "sample_dim")
         assert posterior["other"]["site_dim_2"].values.tolist() == [0.5, 2.0]

@@ -29,7 +29,19 @@ def only(draws, **options):
 def test_columns_are_the_sample_statistics(rng):
     draws = rng.normal(1e9, 2, 4000)
     (row,) = summarize(run_of({"x": draws}), 0.9).rows()
-    assert list(row) == "name mean sd median lower upper mcse ess_bulk ess_tail r_hat note".split()
+    assert list(row) == [
+        "name",
+        "mean",
+        "sd",
+        "median",
+        "lower",
+        "upper",
+        "mcse",
+        "ess_bulk",
+        "ess_tail",
+        "r_hat",
+        "note",
+    ]
     expected = [draws.mean(), draws.std(ddof=1), *np.quantile(draws, [0.5, 0.05, 0.95])]
     assert [row[key] for key in ("mean", "sd", "median", "lower", "upper")] == pytest.approx(expected, abs=1e-6, rel=0)
     assert row["note"] == ""
@@ -139,7 +151,6 @@ def test_draws_that_are_not_numbers_are_not_passed_over(rng):
     run = run_of({"x": np.where(np.arange(4000) % 10, rng.normal(size=4000), np.nan), "y": np.full(4000, np.inf)})
     x, _ = json.loads(json.dumps(summarize(run).rows(), allow_nan=False))
     assert (x["mean"], x["median"], x["note"]) == (None, None, "not a number in 10% of the draws")
-    assert "`x` is not a number in some draws" in verdict(run).text()
 
 
 def test_text_starts_with_what_was_observed_and_lines_up_with_hangul(rng):

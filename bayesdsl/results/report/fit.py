@@ -1,7 +1,6 @@
 """How well the model fits each outcome: a predictive check, and the rows that it did not expect."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 
 import numpy as np
 
@@ -72,7 +71,7 @@ def _outcome_check(run: Run, name: str, observation: Observation, most_values: i
         side = "higher" if above[at] < below[at] else "lower"
         surprise = "an outcome that the model thought very unlikely" if is_categorical else f"far {side} than expected"
         reasons = [surprise] * int(is_surprising[at]) + ["sways the fit strongly by itself"] * int(is_influential[at])
-        misfits.append(Misfit(PurePath(observation.place(int(rows[at]))).name, "; ".join(reasons)))
+        misfits.append(Misfit(observation.place(int(rows[at])), "; ".join(reasons)))
     expected = 2 * SURPRISING * len(rows) * observation.values[0].size
     return OutcomeCheck(
         name,

@@ -1,0 +1,121 @@
+"""The outcome of each new row: its mean, and an interval for the outcome itself."""
+
+import itertools
+import math
+
+import numpy as np
+
+from bayesdsl.errors import DataError, ModelError, listing
+from bayesdsl.limits import MAX_ARRAY_ELEMENTS
+from bayesdsl.mcmc.target import Floats
+from bayesdsl.model import Graph, simulate
+from bayesdsl.results import Run, Table, Verdict, checked_prob
+from bayesdsl.results.digits import bound
+from bayesdsl.results.estimates import RULE_OF_THREE
+from bayesdsl.results.lineage import Lineage
+from bayesdsl.results.pointwise import affordable_draws, draw_blocks
+from bayesdsl.results.verdict import inherited
+from bayesdsl.workflow.echo import as_read
+from bayesdsl.workflow.new_rows import NewData, with_new_rows
+
+
+class Tally:
+    """Totals and the outermost draws of each element, which is all that a mean and an interval need."""
+
+    def __init__(self, size: int, count: int, prob: float, categories: int) -> None:
+        tail = count * (1 - prob) / 2
+        self._lowest, self._highest = max(1, math.ceil(tail - 1e-9)), math.floor(tail + 1e-9) + 1
+        if 2 * size * (self._lowest + self._highest) > MAX_ARRAY_ELEMENTS:
+            raise DataError(f"{size:,} rows are too many to predict at once. Split the file.")
+        self._kept: list[Floats] = []
+        self.totals, self.by_category = np.zeros(size), np.zeros((categories, size))
+
+    def add(self, draws: Floats) -> None:
+        self.totals += draws.sum(axis=0)
+        for category, total in enumerate(self.by_category, 1):
+            total += np.count_nonzero(draws == category, axis=0)
+        self._kept.append(draws.T)
+        if sum(each.shape[1] for each in self._kept) > 2 * (self._lowest + self._highest):
+            ordered = self._ordered()
+            self._kept = [ordered[:, : self._lowest].copy(), ordered[:, -self._highest :].copy()]
+
+    def interval(self) -> tuple[Floats, Floats]:
+        ordered = self._ordered()
+        ordered[np.isnan(ordered[:, -1])] = np.nan
+        return ordered[:, self._lowest - 1], ordered[:, -self._highest]
+
+    def _ordered(self) -> Floats:
+        ordered = np.empty((len(self.totals), sum(each.shape[1] for each in self._kept)))
+        np.concatenate(self._kept, axis=1, out=ordered).sort(axis=1)
+        return ordered
+
+
+def predict(run: Run, new_data: NewData, prob: float | None = None) -> tuple[Table, Verdict]:
+    prob = checked_prob(run.record.prob if prob is None else prob)
+    graph, dataset = with_new_rows(run, new_data)
+    if not dataset.tables:
+        raise DataError('`predict` needs a table of new rows. For one row, write each value in a list: {"age": [50]}.')
+    table = dataset.tables[0]
+    names = _outcomes(run, graph, table.length)
+    count, rng = affordable_draws(run, table.length), run.rng("predict")
+    labels = {name: _categories(run.graph, name) for name in names}
+    tallies = {name: Tally(math.prod(graph.variables[name].shape), count, prob, len(labels[name])) for name in names}
+    for size, draws in draw_blocks(graph, run.values(count), count):
+        for name, drawn in simulate(graph, size, rng, given=draws, names=names).items():
+            tallies[name].add(drawn.values.reshape(size, -1))
+
+    limit = min(0.5, RULE_OF_THREE / min(count, run.smallest_ess))
+    added: dict[str, Floats] = {}
+    bounded = []
+    for name, tally in tallies.items():
+        lower, upper = tally.interval()
+        columns = {"mean": tally.totals / count, "lower": lower, "upper": upper}
+        chances = {f"p_{label}": total / count for label, total in zip(labels[name], tally.by_category, strict=True)}
+        if name in run.graph.observations and run.graph.observations[name].family == "bernoulli":
+            chances["mean"] = columns["mean"]
+        for key, chance in chances.items():
+            is_certain = (chance == 0) | (chance == 1)
+            columns[key] = np.where(is_certain, np.abs(chance - limit), chance)
+            bounded += [f"{name}_{key}"] * bool(is_certain.any())
+        for at, part in enumerate(_parts(graph, name)):
+            added |= {f"{part}_{key}": values.reshape(table.length, -1)[:, at] for key, values in columns.items()}
+    notes = [f"{listing(bounded)}: where no draw shows an outcome, its chance is given as a bound ({bound(limit)})."]
+    notes = notes if bounded else []
+    if replaced := sorted(added.keys() & table.columns.keys()):
+        notes.append(f"The new data's own {listing(replaced)} gave way to the predictions.")
+    return as_read(table, added, notes=notes), inherited({"": run})
+
+
+def _outcomes(run: Run, graph: Graph, rows: int) -> list[str]:
+    """What is observed along the new rows, but not a predictor that has a distribution only for its empty cells."""
+    fitted, lineage = run.graph, Lineage(run.graph)
+    candidates = list(fitted.observations) or [name for name in lineage.distributions if name in fitted.variables]
+    predictors = {parent for name in candidates for parent in lineage.parents(name) - {name}}
+    # This raises whatever kept a statement from applying to the new rows, such as a column that they lack.
+    simulate(graph, 1, run.rng("predict"), given=run.values(1), names=candidates)
+    names = [
+        name
+        for name in candidates
+        if graph.variables[name].shape[:1] == (rows,)
+        and graph.variables[name].operand is not fitted.variables[name].operand
+        and (name not in predictors or f"{name}_missing" in graph.variables)
+    ]
+    if not names:
+        raise ModelError(
+            "the model has no outcome with one value for each of these rows. "
+            "For any other quantity, use `bayesdsl ask RUN EXPR --data FILE`."
+        )
+    return names
+
+
+def _categories(graph: Graph, name: str) -> list[str]:
+    observation = graph.observations.get(name)
+    if observation is None or observation.labels is None or observation.family == "bernoulli":
+        return []
+    return [str(label) for label in observation.labels]
+
+
+def _parts(graph: Graph, name: str) -> list[str]:
+    """The stem of each group of columns: `y`, or `y[1]` and `y[2]` where each row has a vector."""
+    rest = [dim.labels.tolist() for dim in graph.variables[name].dims[1:]]
+    return [f"{name}[{','.join(map(str, labels))}]" for labels in itertools.product(*rest)] if rest else [name]

@@ -1,0 +1,75 @@
+"""`compare` against exact leave-one-out, and what it refuses."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesdsl
+
+Y = np.random.default_rng(1).normal(1, 1, 30)
+ESS = 4000
+
+
+def fit(sd, data=Y, more="", **options):
+    return bayesdsl.Model(f"m ~ normal(0, 3); y ~ normal(m, {sd}); {more}").fit({"y": data}, seed=1, **options)
+
+
+def exact(sd):
+    variance = 1 / (1 / 9 + (len(Y) - 1) / sd**2)
+    return stats.norm(variance * (Y.sum() - Y) / sd**2, math.sqrt(variance + sd**2)).logpdf(Y)
+
+
+@pytest.fixture(scope="module")
+def good():
+    return fit(1, ess=ESS)
+
+
+def test_loo_matches_exact_leave_one_out(good, cli):
+    good.save("good", report=False)
+    fit(3, ess=ESS).save("wide", report=False)
+    best, other = cli("compare", "wide", "good/", "--json").json["summary"]
+    # The total's Monte Carlo error is that of the mean log-likelihood, whose sd is about 0.7 for one unknown.
+    margin = 5 * math.sqrt(0.5 / ESS)
+    assert list(best) == ["name", "elpd", "se", "elpd_diff", "se_diff", "high_k"]
+    assert (best["name"], best["elpd_diff"], best["se_diff"], other["name"]) == ("good", 0, 0, "wide")
+    assert [best["elpd"], other["elpd"]] == pytest.approx([exact(1).sum(), exact(3).sum()], abs=margin)
+    difference = exact(3) - exact(1)
+    assert best["se"] == pytest.approx(math.sqrt(30) * exact(1).std(), abs=margin)
+    assert other["se_diff"] == pytest.approx(math.sqrt(30) * difference.std(), abs=margin)
+    assert "`good` predicts best" in cli("compare", "wide", "good").stdout
+
+
+def test_a_small_difference_names_no_winner(good, cli):
+    good.save("a", report=False)
+    fit(1.05).save("b", report=False)
+    assert "cannot tell" in cli("compare", "a", "b").stdout
+
+
+def test_a_row_that_sways_the_fit_is_warned_of():
+    data = {"x": [0.01] * 9 + [50], "y": [0.0] * 9 + [3]}
+    fits = {sd: bayesdsl.Model(f"b ~ normal(0, 5); y ~ normal(b * x, {sd})").fit(data, seed=1) for sd in (1, 2)}
+    with pytest.warns(UserWarning, match="Pareto k is too high for 1 of 10"):
+        assert bayesdsl.compare(fits)["high_k"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("data", "more", "message"),
+    [
+        (Y[1:], "", "30 of `y`, and the other 29"),
+        (Y[::-1], "", "differs in its values"),
+        (Y, "target += -m^2", "target"),
+    ],
+)
+def test_runs_that_cannot_be_compared_are_refused(good, data, more, message):
+    with pytest.raises(bayesdsl.ModelError, match=message):
+        bayesdsl.compare(good, fit(1, data, more))
+
+
+def test_a_shared_outcome_can_be_scored_alone(good):
+    model = bayesdsl.Model("m ~ normal(0, 3); y ~ normal(m, 1); k ~ normal(0, 1); z ~ normal(k, 1)")
+    both = model.fit({"y": Y, "z": -Y}, seed=2, ess=ESS)
+    with pytest.raises(bayesdsl.ModelError, match="--outcome y"):
+        bayesdsl.compare(good, both)
+    assert abs(bayesdsl.compare([good, both], outcomes=["y"])["elpd_diff"].min()) < 5 / math.sqrt(ESS)
