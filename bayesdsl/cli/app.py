@@ -1,5 +1,6 @@
 """The group of commands, and how each way of ending becomes a message and an exit status."""
 
+import gc
 import io
 import os
 import sys
@@ -22,6 +23,7 @@ from bayesdsl.cli.run import run
 from bayesdsl.cli.simulate import simulate
 from bayesdsl.errors import UserError
 
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 COMMANDS = (run, check, ask, predict, simulate, compare, report, calibrate, examples)
 
 
@@ -35,7 +37,13 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(invoke(sys.argv[1:]))
+    # The cores go to chains and fits. BLAS's own threads would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing makes many objects and no garbage, and at the end all of it goes anyway.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS, 2, 2)
+    status = invoke(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def invoke(arguments: Sequence[str]) -> int:
