@@ -11,12 +11,14 @@ from bayesdsl.mcmc.target import Flags, Floats, Integers
 CHEAP_WORK = 3e6
 ARRIVED = 2e-3
 LEAST_GAIN = 1e-7
+LEAST_GAIN_AT_WALLS = 1e-4
 MOST_ROUNDS = 120
 ROUNDS_FOR_STRAGGLERS = 8
 HOPELESS_GAP = 30
 MEMORY = 12
 STEPS_BETWEEN_DIAGONALS = 40
 LENGTHS = np.array([1.0, 0.5, 0.12, 1.8, 4.0, 12.0])
+SLIDES = np.outer([1, -1], 6.0 ** np.arange(-3, 3)).ravel()
 
 
 @dataclass
@@ -33,10 +35,11 @@ class Climbers:
 def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: np.random.Generator) -> Climbers:
     """Climb from each start in its frame (or all in one), until all have ended or `budget` is spent."""
     count, dense = len(starts), frames.ndim == 3
-    frames = np.broadcast_to(frames, (count, *frames.shape[1:])).copy()
-    state = Climbers(starts.copy(), surface.density(starts), frames, np.zeros(count, bool), np.zeros(count, bool))
+    state = _at_rest(surface, starts, frames)
+    units = np.abs(state.frames).max(axis=2) if dense else state.frames.copy()
     limit, last_round = surface.spent + budget, MOST_ROUNDS
     active = np.flatnonzero(state.heights > -np.inf)
+    least_gain = LEAST_GAIN_AT_WALLS if surface.target.may_jump else LEAST_GAIN
     failures = np.zeros(count, np.int64)
     for turn in range(MOST_ROUNDS):
         if not len(active) or surface.spent > limit or surface.context.must_end_warmup:
@@ -53,7 +56,10 @@ def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: 
             between = int(frame_cost(surface) / slope_cost(surface)) if dense else STEPS_BETWEEN_DIAGONALS
             _ascend(surface, state, active[going], slope[going], max(between, 3) if dear else 1, limit)
             state.frames[active[going]] *= stretch[going].reshape(-1, *frames[0].ndim * [1])
-        failed = ~(state.heights[active] - heights > LEAST_GAIN + 1e-14 * np.abs(heights))
+        if surface.target.may_jump and dense:
+            blocked = active[~state.arrived[active] & (state.heights[active] - heights < 0.1)]
+            _slide(surface, state, blocked, units[blocked])
+        failed = ~(state.heights[active] - heights > least_gain + 1e-14 * np.abs(heights))
         failures[active] = np.where(failed, failures[active] + 1, 0)
         state.stalled[active] = ~state.arrived[active] & (failures[active] >= 3)
         active = active[~state.arrived[active] & ~state.stalled[active]]
@@ -64,6 +70,34 @@ def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: 
         if len(active) * frame_cost(surface) > CHEAP_WORK / 10 and dense:
             active = active[~_following(state, active)]
     return state
+
+
+def head_uphill(surface: Surface, starts: Floats, frame: Floats, steps: int) -> Climbers:
+    """A few cheap steps from each start, in one frame that is never measured again."""
+    state = _at_rest(surface, starts, frame[None])
+    if len(who := np.flatnonzero(state.heights > -np.inf)):
+        _ascend(surface, state, who, slopes(surface, state.points[who], state.frames[who]), steps, np.inf)
+    return state
+
+
+def _at_rest(surface: Surface, starts: Floats, frames: Floats) -> Climbers:
+    frames = np.broadcast_to(frames, (len(starts), *frames.shape[1:])).copy()
+    return Climbers(starts.copy(), surface.density(starts), frames, *np.zeros((2, len(starts)), bool))
+
+
+def _slide(surface: Surface, state: Climbers, who: Integers, units: Floats) -> None:
+    """Slopes say nothing of a wall, so try each coordinate on its own, and then all the moves that helped."""
+    size = surface.size
+    for climber, unit in zip(who, units, strict=True):
+        point = state.points[climber]
+        steps = SLIDES[:, None] * np.where(unit > 0, np.maximum(unit, 0.1 * np.abs(point)), 0.0)
+        found = surface.density((point + steps[:, :, None] * np.eye(size)).reshape(-1, size)).reshape(steps.shape)
+        rises = found.max(axis=0) - state.heights[climber]
+        move = np.where(rises > 0, steps[found.argmax(axis=0), np.arange(size)], 0.0)
+        places = point + np.array([move, move / 2, move / size, move * (np.arange(size) == rises.argmax())])
+        heights = surface.density(places)
+        if heights.max() > state.heights[climber]:
+            state.points[climber], state.heights[climber] = places[heights.argmax()], heights.max()
 
 
 def _following(state: Climbers, active: Integers) -> Flags:

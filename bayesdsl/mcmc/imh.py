@@ -118,7 +118,7 @@ class Independence:
 
 
 def accepted_pairs(log_weights: Floats, chains: int, rng: np.random.Generator) -> Integers:
-    """The pair that is held after each step, given the weights of each chain's proposals and then of its current pair."""
+    """The pair held after each step, given the weights of the chains' proposals and then of their current pairs."""
     total = len(log_weights) - chains
     count = total // chains
     steps = np.arange(total)

@@ -24,7 +24,7 @@ def looks_improper(landscape: Landscape) -> bool:
     surface, mode = landscape.surface, landscape.modes[0]
     if not mode.regular or (mode.widths < RESOLUTION * np.abs(mode.point)).any():
         return True
-    if surface.target.has_proper_prior or mode.frame.ndim == 1 or surface.size > 4 * MOST_WALKED:
+    if surface.target.has_proper_prior or mode.frame.ndim == 1 or not 0 < surface.size <= 4 * MOST_WALKED:
         return False
     axes = np.diag(mode.widths)
     rays = RAYS[:, None, None] * np.concatenate([axes, -axes])
@@ -36,17 +36,16 @@ def refuse_if_improper(landscape: Landscape, start: Floats, rng: np.random.Gener
     """Raise ModelError if the mass does not fall away in some direction, or gathers without limit at a point."""
     surface = landscape.surface
     names = [surface.target.coordinate_names[each] for each in surface.coordinates]
-    if spiked := [names[each] for each in np.flatnonzero(_spikes(landscape))]:
+    if spiked := dict.fromkeys(names[each] for each in np.flatnonzero(_spikes(landscape))):
         raise ModelError(
-            f"the posterior is improper: its density grows without limit at one value of {listing(dict.fromkeys(spiked))}, "
-            "too fast to have a finite total. Look for a division by it, or its logarithm, in a `target +=`."
+            f"the posterior is improper: its density grows without limit at one value of {listing(spiked)}, too fast "
+            "to have a finite total. Look for a scale that can reach zero there, or a division by zero."
         )
-    if endless := [names[each] for each in _endless(landscape, start, rng)]:
+    if endless := dict.fromkeys(names[each] for each in _endless(landscape, start, rng)):
         raise ModelError(
-            f"the posterior is improper, or too wide to compute: it does not fall away as {listing(dict.fromkeys(endless))} "
-            "moves towards an end of its range, so neither the data nor the priors hold it. Give it a proper prior that "
-            "rules out absurd values (such as `normal(0, 10)` in place of `flat()`), or remove an unknown that only "
-            "repeats another."
+            "the posterior is improper, or too wide to compute: neither the data nor the priors keep "
+            f"{listing(endless)} from running off to an end of the range. Use a proper prior that rules out absurd "
+            "values (such as `normal(0, 10)` in place of `flat()`), or remove an unknown that only repeats another."
         )
 
 
@@ -68,7 +67,7 @@ def _spikes(landscape: Landscape) -> Flags:
 def _endless(landscape: Landscape, start: Floats, rng: np.random.Generator) -> Integers:
     """Push each suspect coordinate ever further both ways while the others follow, and weigh each stride by Laplace."""
     surface, size = landscape.surface, landscape.surface.size
-    if landscape.axes.ndim == 1:
+    if landscape.axes.ndim == 1 or not size:
         return np.arange(0)
     affordable = int(np.clip(WORK_OF_WALKING / (300 * frame_cost(surface)), 1, MOST_WALKED))
     pinned = np.tile(_suspects(landscape)[:affordable], 2)

@@ -7,6 +7,7 @@ import numpy as np
 from bayesdsl.mcmc.climb import climb
 from bayesdsl.mcmc.curvature import frame_cost, slope_cost
 from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, shares
+from bayesdsl.mcmc.scouts import scout
 from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats
 
@@ -67,7 +68,7 @@ class Landscape:
 
 def start_count(surface: Surface) -> int:
     """Many starts where they cost little more than one, and few where each is dear."""
-    step = frame_cost(surface) if _is_dense(surface) else 20 * slope_cost(surface)
+    step = surface.cost + (frame_cost(surface) if _is_dense(surface) else 20 * slope_cost(surface))
     affordable = max(WORK_OF_A_STEP / step, min(12, WORK_OF_A_SEARCH / 100 / step))
     return int(np.clip(affordable, LEAST_STARTS, MOST_STARTS))
 
@@ -75,6 +76,10 @@ def start_count(surface: Surface) -> int:
 def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -> Landscape | None:
     """Climb from the starts, and from more for as long as new modes turn up. None if no start is possible here."""
     starts = surface.from_written(written_starts)
+    if not surface.size:
+        height, nothing = float(surface.density(starts[:1])[0]), np.empty((0, 0))
+        only = Mode(starts[0], height, starts[0], nothing, height, regular=True, isolated=True)
+        return Landscape(surface, [only], starts, nothing) if height > -np.inf else None
     # A typical magnitude is a safe first unit: too small a one is soon corrected, and too large a one overflows.
     units = np.sort(np.abs(np.nan_to_num(starts)), axis=0)[len(starts) // 4]
     units = np.where(units > 0, np.minimum(units, 1.0), 1.0)
@@ -85,25 +90,16 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     if not len(order):
         return None
     landscape = Landscape(surface, distinct_modes(surface, climbers, [], axes), climbers.points[order], axes)
-    known = 1
     for _ in range(MOST_WAVES):
-        if not known < len(landscape.modes) < MOST_MODES or surface.spent > budget:
-            break
         known = len(landscape.modes)
-        landscape = landscape.explored_from(_between_and_beyond(landscape, rng), rng)
+        if known == MOST_MODES or surface.spent > 2 * budget or surface.context.must_end_warmup:
+            break
+        if len(promising := scout(surface, landscape.modes, starts, rng)):
+            landscape = landscape.explored_from(promising, rng)
+        if len(landscape.modes) <= known:
+            break
     return landscape
 
 
 def _is_dense(surface: Surface) -> bool:
     return surface.size <= MOST_DENSE and frame_cost(surface) < max(WORK_OF_A_SEARCH / 10, 40 * slope_cost(surface))
-
-
-def _between_and_beyond(landscape: Landscape, rng: np.random.Generator) -> Floats:
-    """Where there are two modes there may be more, at like distances."""
-    surface = landscape.surface
-    count = int(np.clip(WORK_OF_A_SEARCH / 200 / frame_cost(surface), LEAST_STARTS, 4 * MOST_STARTS))
-    tops = np.array([mode.point for mode in landscape.modes])
-    first, second = tops[rng.integers(len(tops), size=(2, count))]
-    spread = np.ptp(tops, axis=0) * 10 ** rng.uniform(-1, 0.7, (count, 1))
-    starts: Floats = np.where(rng.random(first.shape) < 0.7, first, second) + spread * rng.standard_normal(first.shape)
-    return starts

@@ -1,0 +1,152 @@
+"""With no options, awkward posteriors get the right answer or an honest refusal."""
+
+import subprocess
+import sys
+from typing import Any
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesdsl
+from bayesdsl.mcmc import pilot
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::bayesdsl.api.fit.UntrustworthyWarning")
+
+TWO_PEAKS = """x[1:{size}] ~ flat()
+    target += log_sum_exp(log({share}) - 0.5 * sum((x - 9)^2), log(1 - {share}) - 0.5 * sum((x + 4)^2))"""
+
+
+def fitted(model: str, data: dict[str, Any] | None = None, **options: Any) -> bayesdsl.Fit:
+    return bayesdsl.Model(model).fit(data, **{"seed": 1} | options)
+
+
+def draws_of(fit: bayesdsl.Fit, name: str) -> np.ndarray:
+    return fit.run.draws[:, :, list(fit.run.names).index(name)]
+
+
+def assert_follows(fit: bayesdsl.Fit, name: str, law: Any, ess: float = 400) -> None:
+    """Five standard errors at the ESS that was asked for, so that poor mixing cannot widen the tolerance."""
+    assert fit.verdict.ok, fit.verdict.messages
+    for level in (0.001, 0.05, 0.5, 0.95, 0.999):
+        assert abs((draws_of(fit, name) < law.ppf(level)).mean() - level) < 5 * np.sqrt(level * (1 - level) / ess)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
+def test_units_and_collinearity_do_not_matter(unit: float) -> None:
+    year = np.arange(2000.0, 2020.0)
+    y = unit * (0.3 * year + np.random.default_rng(0).standard_normal(20))
+    fit = fitted("a ~ flat(); b ~ flat(); s ~ flat(lower=0); y ~ normal(a + b * year, s)", {"y": y, "year": year})
+    line = stats.linregress(year, y / unit)
+    assert fit.run.record.sampler == "imh"
+    assert_follows(fit, "b", stats.t(17, unit * line.slope, unit * line.stderr * np.sqrt(18 / 17)))
+
+
+def test_a_density_that_is_zero_almost_everywhere_is_found() -> None:
+    fit = fitted("mu ~ normal(0, 100); y ~ uniform(mu - 0.5, mu + 0.5)", {"y": [140.0, 140.95]})
+    assert_follows(fit, "mu", stats.uniform(140.45, 0.05))
+
+
+def test_an_impossible_model_names_its_statement() -> None:
+    with pytest.raises(bayesdsl.ModelError, match=r"y ~ uniform"):
+        fitted("mu ~ normal(0, 1)\ny ~ uniform(mu - 1, mu + 1)", {"y": [0.0, 5.0]})
+
+
+def test_initial_values_lead_to_a_density_that_no_search_would_find() -> None:
+    model, data = "mu ~ flat(); y ~ uniform(mu - 0.5, mu + 0.5)", {"y": [7654321.0, 7654321.9]}
+    assert_follows(fitted(model, data, init={"mu": 7654321.45}), "mu", stats.uniform(7654321.4, 0.1))
+
+
+@pytest.mark.parametrize(("size", "share"), [(1, 0.3), (1, 0.001), (30, 0.001)])
+def test_each_peak_gets_its_share(size: int, share: float) -> None:
+    fit = fitted(TWO_PEAKS.format(size=size, share=share))
+    assert fit.verdict.ok
+    assert "2 peaks" in fit.run.record.reason
+    assert abs((draws_of(fit, "x[1]") > 2.5).mean() - share) < 5 * 0.1 * share
+
+
+def test_peaks_that_no_proposal_covers_go_to_tempering(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(pilot, "LEAST_EFFICIENCY", 2)
+    fit = fitted(TWO_PEAKS.format(size=2, share=0.2))
+    assert (fit.run.record.sampler, fit.verdict.ok) == ("tempering", True)
+    assert abs((draws_of(fit, "x[1]") > 2.5).mean() - 0.2) < 5 * np.sqrt(0.2 * 0.8 / 400)
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "rwm"])
+def test_a_local_sampler_never_passes_off_one_peak_as_the_posterior(sampler: str) -> None:
+    verdict = fitted(TWO_PEAKS.format(size=4, share=0.05), sampler=sampler, draws=1000).verdict
+    assert not verdict.ok
+    assert "2 separate peaks" in verdict.text()
+
+
+def test_a_centred_funnel_has_its_neck_and_its_mouth() -> None:
+    fit = fitted("v ~ normal(0, 3); x[1:9] ~ normal(0, exp(v / 2)); target += 0 * x", ess=20_000)
+    assert_follows(fit, "v", stats.norm(0, 3), ess=20_000)
+
+
+def test_many_unknowns_go_to_nuts() -> None:
+    fit = fitted("x[1:500] ~ flat(); target += -0.5 * (x / (1:500))^2 - 0.5 * sum(x[1:2])^2")
+    assert fit.run.record.reason == "nuts, because there are many unknowns"
+    assert_follows(fit, "x[500]", stats.norm(0, 500))
+
+
+def test_a_python_function_gets_its_peaks_and_its_cliff() -> None:
+    def log_density(x: np.ndarray) -> float:
+        return np.logaddexp(-0.5 * (x[0] - 20) ** 2, np.log(3) - 0.5 * x[0] ** 2) - x[1] if x[1] > 0 else -np.inf
+
+    fit = bayesdsl.sample(log_density, init=[0.0, 1.0], seed=1)
+    assert_follows(fit, fit.run.names[1], stats.expon())
+    assert abs((fit.run.draws[:, :, 0] > 10).mean() - 0.25) < 5 * np.sqrt(0.25 * 0.75 / 400)
+
+
+IMPROPER = {
+    "a straight ridge": ("a ~ flat(); b ~ flat(); c ~ normal(0, 1); y ~ normal(a + b + c * x, 1)", {"a", "b"}),
+    "a curved ridge": ("a ~ flat(); b ~ flat(); y ~ normal(a * b, 1)", {"a", "b"}),
+    "separation": ("b ~ flat(); z ~ bernoulli(inv_logit(b * x))", {"b"}),
+    "too few rows for a spread": ("a[1:3] ~ flat(); s ~ flat(lower=0); y[1:3] ~ normal(a, s)", {"s"}),
+    "a perfect fit": ("b ~ normal(0, 5); s ~ half_normal(1); x ~ normal(b * twice, s)", {"s"}),
+    "a spike": ("a ~ normal(0, 1); y ~ normal(a, 1); target += -2 * log(abs(a - 1))", {"a"}),
+    "a plateau": ("u ~ flat(); y ~ normal(3 * inv_logit(u), 1)", {"u"}),
+}
+
+
+@pytest.mark.parametrize("case", IMPROPER)
+def test_an_improper_posterior_is_refused_by_name(case: str) -> None:
+    model, names = IMPROPER[case]
+    x = np.array([-2.0, -1.0, 1.0, 3.0])
+    with pytest.raises(bayesdsl.ModelError, match="improper") as refusal:
+        fitted(model, {"x": x, "twice": 2 * x, "y": [1.2, 2.9, 0.4, 2.0], "z": [0, 0, 1, 1]})
+    assert all(f"`{name}`" in str(refusal.value) for name in names)
+    assert "`c`" not in str(refusal.value)
+
+
+def test_a_long_ridge_that_ends_is_not_called_improper() -> None:
+    fit = fitted("a ~ normal(0, 1e5); b ~ flat(); y ~ normal(a + b, 1)", {"y": [1.2, 2.9]})
+    assert_follows(fit, "a", stats.norm(0, 1e5))
+
+
+def test_tails_as_heavy_as_cauchy_are_not_called_improper() -> None:
+    assert_follows(fitted("mu ~ flat(); y ~ cauchy(mu, 2)", {"y": [5.0]}, ess=4000), "mu", stats.cauchy(5, 2), ess=4000)
+
+
+def test_errors_of_means_are_honest() -> None:
+    model = bayesdsl.Model("rate ~ gamma(2, 1); y ~ poisson(rate)")
+    runs = [model.fit({"y": [3, 0, 4]}, seed=seed).run for seed in range(150)]
+    misses = np.array([(run.draws.mean() - 9 / 4) / run.diagnostics.mcse[0] for run in runs])
+    assert abs(misses.std() - 1) < 5 / np.sqrt(2 * len(runs))
+
+
+def test_draws_do_not_depend_on_jobs() -> None:
+    rng = np.random.default_rng(0)
+    data = {"x": rng.standard_normal(3000), "y": rng.integers(0, 2, 3000)}
+    one, three = (fitted("b ~ flat(); y ~ bernoulli(inv_logit(b * x))", data, jobs=jobs).run for jobs in (1, 3))
+    assert one.record.sampler == "imh"
+    assert np.array_equal(one.draws, three.draws)
+
+
+def test_imh_loads_nothing_heavy() -> None:
+    script = """
+import sys, bayesdsl
+bayesdsl.Model("theta ~ normal(0, 10); x ~ normal(theta, 1)").fit({"x": [1.0, 2.0]}, seed=1)
+print([name for name in ("numba", "scipy.stats", "scipy.optimize") if name in sys.modules])"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"

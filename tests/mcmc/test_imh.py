@@ -1,0 +1,179 @@
+"""The independence sampler leaves known targets invariant, and notices proposals that miss part of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from bayesdsl.data import load
+from bayesdsl.mcmc import Settings, effective_size, marginal
+from bayesdsl.mcmc.context import Context
+from bayesdsl.mcmc.imh import Independence, accepted_pairs
+from bayesdsl.mcmc.marginal import Marginal
+from bayesdsl.mcmc.mixture import Mixture
+from bayesdsl.mcmc.surface import Surface
+from bayesdsl.mcmc.target import Floats
+from bayesdsl.mcmc.transport import Transport
+from bayesdsl.errors import Source
+from bayesdsl.model import Posterior, build_graph, wanted_names
+from bayesdsl.syntax import parse
+
+LEVELS = np.array([0.001, 0.05, 0.5, 0.95, 0.999])
+TWO_RATES = "rate[1:2] ~ gamma(2, 1); y ~ poisson(rate)", {"y": [0, 7]}
+POOR_MIXTURE = Mixture(
+    np.array([0.7, 0.3]),
+    np.array([[0.3, 1.0], [-1.5, 1.8]]),
+    np.array([[[1, 0], [0.2, 0.6]], [[1.5, 0.3], [0, 0.5]]]),
+    5,
+)
+POOR_TRANSPORT = Transport(
+    centre=np.array([-0.5, 1.3]),
+    frame=np.array([[1.1, 0.0], [0.1, 0.6]]),
+    leads=1,
+    linear=np.array([[0, 0], [-0.2, 0]]),
+    shift=np.array([[0.1, 0, 0], [0.1, 0, 0.05]]),
+    scale=np.array([[0.1, 0, 0], [-0.1, 0.1, 0.02]]),
+    shape=np.array([[-0.2, 0.1, -0.4], [0.2, -0.2, 0.1]]),
+)
+
+
+def context_of(model: str, data: dict[str, object], **options: int) -> Context:
+    program = parse(Source("model", model))
+    return Context(Posterior(build_graph(program, load(data, wanted=wanted_names(program)))), Settings(1, **options))
+
+
+def worst_miss(draws: Floats, quantiles: Floats) -> float:
+    """Of the shares of the draws (chain, draw) under the true quantiles at LEVELS, in standard errors."""
+    below = (draws < quantiles[:, None, None]).astype(float)
+    sizes = np.fmax(np.fmin(effective_size(below), draws.size), draws.size / 20)
+    return float(np.max(np.abs(below.mean(axis=(1, 2)) - LEVELS) / np.sqrt(LEVELS * (1 - LEVELS) / sizes)))
+
+
+@dataclass
+class WithoutHastings:
+    """A proposal that hides its density, which leaves the plain Metropolis ratio."""
+
+    proposal: Mixture | Transport
+    cost: float = 0
+
+    def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        return self.proposal.mirrored_pairs(count, rng)[0], np.zeros(2 * count)
+
+
+def miss_of_two_rates(proposal: Mixture | Transport | WithoutHastings, unmirrored: float = 0.0) -> float:
+    context = context_of(*TWO_RATES)
+    kernel = Independence(Surface(context, context.target), proposal, np.zeros((4, 2)), unmirrored)
+    # Odd and short batches cut pairs in two and carry each chain's pair over.
+    rates = np.exp(np.concatenate([kernel.advance(count).points for count in [1, 2, 7] * 300 + [25_000]], axis=1))
+    return max(worst_miss(rates[:, :, i], stats.gamma(2 + y, scale=0.5).ppf(LEVELS)) for i, y in enumerate([0, 7]))
+
+
+@pytest.mark.parametrize("unmirrored", [0.0, 0.3])
+@pytest.mark.parametrize("proposal", [POOR_MIXTURE, POOR_TRANSPORT], ids=["mixture", "transport"])
+def test_a_poor_proposal_still_gives_the_posterior(proposal: Mixture | Transport, unmirrored: float) -> None:
+    assert miss_of_two_rates(proposal, unmirrored) < 5
+
+
+@pytest.mark.parametrize("proposal", [POOR_MIXTURE, POOR_TRANSPORT], ids=["mixture", "transport"])
+def test_a_broken_acceptance_ratio_is_noticed(proposal: Mixture | Transport) -> None:
+    assert miss_of_two_rates(WithoutHastings(proposal)) > 10
+
+
+def test_acceptance_in_batches_is_the_step_by_step_rule() -> None:
+    chains, count = 3, 400
+    log_weights = 2 * np.random.default_rng(0).standard_normal(chains * (count + 1))
+    log_weights[::17] = -np.inf
+    log_uniforms = -np.random.default_rng(1).standard_exponential(chains * count)
+    expected = []
+    for chain in range(chains):
+        held = chains * count + chain
+        for step in range(chain * count, (chain + 1) * count):
+            held = step if log_uniforms[step] + log_weights[held] < log_weights[step] else held
+            expected.append(held)
+    assert accepted_pairs(log_weights, chains, np.random.default_rng(1)).tolist() == expected
+
+
+def test_lp_is_the_density_of_each_draw() -> None:
+    context = context_of(*TWO_RATES)
+    batch = Independence(Surface(context, context.target), POOR_MIXTURE, np.zeros((4, 2))).advance(101)
+    assert batch.stats["lp"].ravel() == pytest.approx(context.target.batch_density(batch.points.reshape(-1, 2)))
+
+
+@pytest.mark.parametrize(("width", "objects"), [(0.25, True), (1.0, False)])
+def test_thin_tails_are_objected_to(width: float, objects: bool) -> None:
+    context = context_of("x[1:3] ~ flat(); target += -0.5 * x^2", {})
+    proposal = Mixture(np.ones(1), np.zeros((1, 3)), np.diag([1, width, 1])[None], 40)
+    kernel = Independence(Surface(context, context.target), proposal, np.zeros((4, 3)))
+    kernel.advance(1000)
+    objection = kernel.objection()
+    assert (objection is not None and "`x[2]`" in objection.message) == objects
+
+
+EVENTS, PATIENTS = np.array([0, 1, 9, 3]), np.array([6, 30, 14, 200])
+GRID, SPREADS = np.linspace(-40, 40, 4001), np.exp(np.linspace(-3, 3.5, 400))
+
+
+def miss_of_hierarchy(likelihood: str, log_likelihood: Callable[[Floats], Floats]) -> float:
+    """Against quadrature, for the spread and for the group of which least is known."""
+    model = f"tau ~ lognormal(0.5, 0.5); a[1:4] ~ normal(-1, tau); {likelihood}"
+    context = context_of(model, {"y": EVENTS, "n": PATIENTS})
+    target = context.target
+    assert target.groups is not None
+    surface = Marginal(context, target, target.groups)
+    proposal = Mixture(np.ones(1), np.array([[0.4]]), np.array([[[0.6]]]), 6)
+    surface.settle(proposal.centres[0], proposal.frames[0])
+    batch = Independence(surface, proposal, np.zeros((4, 5))).advance(25_000)
+    assert batch.stats["lp"][0, :50] == pytest.approx(target.batch_density(batch.points[0, :50].copy()))
+    draws = target.report(batch.points.reshape(-1, 5), context.stream()).reshape(4, -1, 5)
+    priors = stats.norm(-1, SPREADS[:, None]).pdf(GRID)
+    likelihoods = np.exp(log_likelihood(GRID))
+    each = priors @ likelihoods.T
+    spread = stats.norm(0.5, 0.5).pdf(np.log(SPREADS)) * each.prod(axis=1)
+    first = likelihoods[0] * ((spread / each[:, 0]) @ priors)
+    return max(
+        worst_miss(
+            draws[:, :, list(target.quantity_names).index(name)],
+            np.interp(LEVELS, (np.cumsum(mass) - mass / 2) / mass.sum(), grid),
+        )
+        for name, grid, mass in (("tau", SPREADS, spread), ("a[1]", GRID, first))
+    )
+
+
+BINOMIAL = (
+    "y ~ binomial(n, inv_logit(a))",
+    lambda a: stats.binom.logpmf(EVENTS[:, None], PATIENTS[:, None], special.expit(a)),
+)
+NORMAL = "y ~ normal(a, 3)", lambda a: stats.norm.logpdf(EVENTS[:, None], a, 3)
+
+
+@pytest.mark.parametrize("case", [BINOMIAL, NORMAL], ids=["binomial", "normal"])
+def test_two_levels_give_the_hierarchy_with_its_tails(case: tuple[str, Callable[[Floats], Floats]]) -> None:
+    assert miss_of_hierarchy(*case) < 5
+
+
+def test_two_levels_with_a_broken_ratio_are_noticed(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(marginal, "_log_determinant", lambda root: np.zeros(len(root[0][0])))
+    assert miss_of_hierarchy(*BINOMIAL) > 10
+
+
+@pytest.mark.parametrize("likelihood", ["y ~ poisson(exp(line))", "y ~ normal(line, 1)"])
+def test_two_effects_a_group_are_integrated_without_bias(likelihood: str) -> None:
+    x, y = np.tile([0.0, 1.0, 2.0], 3), np.array([0, 0, 1, 4, 2, 0, 1, 3, 5])
+    model = f"""s ~ lognormal(0, 1); a[g] ~ normal(0, s); b[g] ~ normal(0, 0.7)
+        line = a[g] + b[g] * x; {likelihood}"""
+    context = context_of(model, {"g": np.repeat([1, 2, 3], 3), "x": x, "y": y})
+    assert context.target.groups is not None
+    surface = Marginal(context, context.target, context.target.groups)
+    a, b = np.meshgrid(*[np.linspace(-9, 9, 301)] * 2)
+    line = a[..., None] + b[..., None] * x
+    rows = stats.poisson.logpmf(y, np.exp(line)) if "poisson" in likelihood else stats.norm.logpdf(y, line)
+    groups = np.exp(rows.reshape(301, 301, 3, 3).sum(axis=3))
+    estimates, exact = [], []
+    for log_s in (-1.0, 0.8):
+        prior = stats.norm(0, np.exp(log_s)).pdf(a) * stats.norm(0, 0.7).pdf(b)
+        exact.append(stats.norm.logpdf(log_s) + np.log(np.einsum("ab,abg->g", prior, groups)).sum())
+        estimates.append(np.exp(surface.score(np.full((8000, 1), log_s), context.stream()).log_estimate[:4000]))
+    error = np.hypot(*[each.std() / each.mean() / np.sqrt(len(each)) for each in estimates])
+    assert abs(np.log(estimates[1].mean() / estimates[0].mean()) - (exact[1] - exact[0])) < 5 * error + 1e-6
