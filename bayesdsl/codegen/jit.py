@@ -54,3 +54,8 @@ _compile = functools.lru_cache(KEPT_PROGRAMS)(Code)
 def machine_code(text: str) -> Code:
     with _lock:
         return _compile(text)
+
+
+def forget() -> None:
+    """Empties the cache, so that compiling can be timed."""
+    _compile.cache_clear()

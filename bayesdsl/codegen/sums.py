@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from bayesdsl import ir
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.node import size_of
+from bayesdsl.ir.patterns import signed_terms
 
 DEEPEST = 8
 # Rounding 1 + x costs each term an ulp of 1, which a large factor would magnify.
@@ -38,13 +39,9 @@ class _Splitter:
         """The sum of x. `factor` limits the size of what it will be multiplied by."""
         if not size_of(self.axes):
             return ir.const(0)
-        total, rest, stack = ir.const(0), ir.const(0), [(x, True)]
-        while stack:
-            node, is_added = stack.pop()
-            if node.op in ("add", "sub", "neg") and node not in self.shared and not self.is_level(node):
-                signs = {"add": (True, True), "sub": (True, False), "neg": (False,)}[node.op]
-                stack += [(arg, sign == is_added) for arg, sign in zip(node.args, signs, strict=True)][::-1]
-            elif (apart := self.apart(node, factor, depth + 1)) is not None:
+        total = rest = ir.const(0)
+        for node, is_added in signed_terms(x, lambda node: node in self.shared or self.is_level(node)):
+            if (apart := self.apart(node, factor, depth + 1)) is not None:
                 total = total + apart if is_added else total - apart
             else:
                 rest = rest + node if is_added else rest - node

@@ -21,6 +21,8 @@ _ACCEPTS: dict[str, Callable[..., Any]] = {
     "poisson": lambda rate: (rate >= 0) & (rate < LARGEST_COUNT),
     "binomial": lambda n, p: _is_count(n) & (p >= 0) & (p <= 1),
     "geometric": lambda p: (p > 0) & (p <= 1),
+    "normal": lambda mu, sigma: np.isfinite(mu) & (sigma >= 0),
+    "uniform": lambda low, high: np.isfinite(high - low) & (low <= high),
     "vonmises": lambda mu, kappa: np.isfinite(mu) & (kappa >= 0),
 }
 

@@ -26,8 +26,8 @@ from bayesdsl.ir.elementwise import (
     times,
     where,
 )
-from bayesdsl.ir.intervals import bounds, is_finite
-from bayesdsl.ir.node import Expr, const, is_constant, is_number, symbol, topological
+from bayesdsl.ir.intervals import bounds
+from bayesdsl.ir.node import Expr, symbol, topological
 from bayesdsl.ir.patterns import matches
 from bayesdsl.ir.rewrite import rebuild, transform
 
@@ -104,33 +104,7 @@ _BY_OPERATION = {
 def stabilize(exprs: Sequence[Expr]) -> list[Expr]:
     """Run before differentiation, so that the gradient gets the stable forms too."""
     rewriter = _Rewriter()
-    return transform(exprs, lambda _, node: rewriter.improve(_without_underflow(node)))
-
-
-def _without_underflow(node: Expr) -> Expr:
-    """Settles a comparison that only rounding could fail, such as 0 < exp(u), since the stable forms do not round."""
-    if node.op not in ("less", "less_equal") or is_constant(node):
-        return node
-    low, high = node.args
-    is_true = (is_number(low, 0) and _is_positive(high)) or (is_number(high, 1) and _is_below_one(low))
-    return const(1) if is_true else node
-
-
-def _is_positive(x: Expr, depth: int = 0) -> bool:
-    if is_constant(x):
-        return bounds(x)[0] > 0 and is_finite(x)
-    if x.op in ("exp", "inv_logit", "softplus", "normal_cdf"):
-        return True
-    if depth > DEEPEST // 4 or x.op not in ("take", "sqrt", "square", "pow", "add", "mul", "div", "where"):
-        return False
-    parts = x.args[1:] if x.op == "where" else x.args if x.op in ("add", "mul", "div") else x.args[:1]
-    return all(_is_positive(part, depth + 1) for part in parts)
-
-
-def _is_below_one(x: Expr) -> bool:
-    while x.op == "take":
-        x = x.args[0]
-    return x.op in ("inv_logit", "normal_cdf")
+    return transform(exprs, lambda _, node: rewriter.improve(node))
 
 
 class _Rewriter:

@@ -1,9 +1,5 @@
-"""Cheaper forms of a density's terms, found from its data."""
+"""Cheaper forms of a density's sums over rows, found from the data."""
 
-from collections.abc import Sequence
+from bayesdsl.model.compress.passes import compress
 
-from bayesdsl.ir import Expr
-
-
-def compress(terms: Sequence[Expr]) -> list[Expr]:
-    return list(terms)
+__all__ = ["compress"]
