@@ -5,6 +5,7 @@ After Gorinova, Moore and Hoffman (2020), with the family that `mcmc.target.Cent
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,18 +36,33 @@ class Effect:
     def scale(self) -> ir.Expr:
         return self.factor if self.law.event is None else self.law.event.diagonal(self.factor)
 
-    @property
-    def shrinkage(self) -> ir.Expr:
-        return 1 + self.precision * ir.square(self.scale)
+    @cached_property
+    def conditional(self) -> tuple[ir.Expr, ir.Expr]:
+        """Given the stand-in observations, the Cholesky factor of z's precision, and its transpose times z's mean."""
+        pull, event = self.precision * (self.observation - self.location), self.law.event
+        if event is None:
+            root = ir.sqrt(1 + self.precision * ir.square(self.factor))
+            return root, self.factor * pull / root
+        columns = event.transpose(self.factor)
+        identity = ir.equal(ir.iota(event.axis), ir.iota(event.twin))
+        gram = event.gram(columns * event.along_twin(ir.sqrt(self.precision)))
+        root = ir.cholesky(identity + gram, event.axis, event.twin)
+        pulled = ir.sum(columns * event.along_twin(pull), event.twin)
+        return root, ir.solve_triangular(root, event.axis, event.twin, pulled)
 
     def standardised(self) -> ir.Expr:
         """z, from the coordinate that the sampler moves."""
-        pull, q, event = self.precision * self.scale, self.shrinkage, self.law.event
-        known = pull * (self.observation - self.location) + self.moved * ir.sqrt(q)
+        (root, shift), event = self.conditional, self.law.event
         if event is None:
-            return known / q
-        # Each element's location includes what the earlier ones add to it.
-        return ir.solve_triangular(event.triangle(pull * self.factor, q), event.axis, event.twin, known)
+            return (shift + self.moved) / root
+        return ir.solve_triangular(root, event.axis, event.twin, shift + self.moved, transposed=True)
+
+    def from_written(self) -> ir.Expr:
+        (root, shift), event, gap = self.conditional, self.law.event, self.block.free - self.location
+        if event is None:
+            return root * gap / self.factor - shift
+        z = ir.solve_triangular(self.factor, event.axis, event.twin, gap)
+        return ir.sum(event.transpose(root) * event.along_twin(z), event.twin) - shift
 
     def written(self) -> ir.Expr:
         z, event = self.standardised(), self.law.event
@@ -56,16 +72,9 @@ class Effect:
 
     def log_density(self) -> ir.Expr:
         assert self.law.standard is not None
-        site = self.block.site
-        term = self.law.standard.density(self.standardised()) - 0.5 * ir.sum(ir.log(self.shrinkage), *site.event)
-        return ir.sum(self.law.penalised(term), *site.batch)
-
-    def conditional_location(self) -> ir.Expr:
-        """Each element's location given the earlier ones, from the written coordinate."""
-        x, event = self.block.free, self.law.event
-        if event is None:
-            return self.location
-        return x - self.scale * ir.solve_triangular(self.factor, event.axis, event.twin, x - self.location)
+        site, root, event = self.block.site, self.conditional[0], self.law.event
+        log_volume = ir.sum(ir.log(root if event is None else event.diagonal(root)), *site.event)
+        return ir.sum(self.law.penalised(self.law.standard.density(self.standardised()) - log_volume), *site.batch)
 
 
 def effects_of(density: Density) -> list[Effect]:
@@ -84,6 +93,7 @@ class Centring:
     def __init__(self, density: Density, effects: Sequence[Effect], compiler: Compiler) -> None:
         self._density, self._effects, self._compiler = density, effects, compiler
         self.coordinates: Integers = np.concatenate([e.block.start + np.arange(e.block.size) for e in effects])
+        self.in_vectors = np.concatenate([np.full(e.block.size, e.law.event is not None) for e in effects])
         moved = {effect.block: effect.moved for effect in effects}
         self._moved = [moved.get(block, block.free) for block in density.blocks]
         self._weights = [*(effect.precision for effect in effects), *(effect.observation for effect in effects)]
@@ -99,6 +109,15 @@ class Centring:
         found = self._compiler.function("moments", self._moments)(points)
         return found[:, : len(self.coordinates)], found[:, len(self.coordinates) :]
 
+    def pulls(self, points: Floats) -> Floats:
+        def signature() -> Signature:
+            vectors = {effect.block.site: effect.block.free for effect in self._effects if effect.law.event is not None}
+            others = [prior for site, prior in self._density.priors.items() if site not in vectors]
+            slopes = ir.gradient(total(others) + self._density.likelihood, list(vectors.values()))
+            return self._density.inputs, [(slope, x.layout) for slope, x in zip(slopes, vectors.values(), strict=True)]
+
+        return self._compiler.function("pulls", signature)(points)
+
     def to_written(self, points: Floats, weights: Floats) -> Floats:
         def signature() -> Signature:
             written = self._written()
@@ -107,15 +126,11 @@ class Centring:
         return self._compiler.function("to written", signature)(_beside(points, weights))
 
     def from_written(self, points: Floats, weights: Floats) -> Floats:
-        location, log_scale = self.moments(points)
-        precision, observation = np.split(weights, 2)
-        moved = points.copy()
-        with np.errstate(all="ignore"):
-            scale = np.exp(log_scale)
-            q = 1 + precision * scale**2
-            z = (points[:, self.coordinates] - location) / scale
-            moved[:, self.coordinates] = (z * q - precision * scale * (observation - location)) / np.sqrt(q)
-        return moved
+        def signature() -> Signature:
+            moved, inputs = {e.block.free: e.from_written() for e in self._effects}, self._density.inputs
+            return [*inputs, *self._weights], [(moved.get(x, x), x.layout) for x in inputs]
+
+        return self._compiler.function("from written", signature)(_beside(points, weights))
 
     def _written(self) -> dict[ir.Expr, ir.Expr]:
         spans = {effect.block.free: effect.block.site.span for effect in self._effects}
@@ -127,7 +142,7 @@ class Centring:
         return [*self._moved, *self._weights], self._density.with_gradient(value, self._moved)
 
     def _moments(self) -> Signature:
-        locations: list[Output] = [(effect.conditional_location(), effect.moved.layout) for effect in self._effects]
+        locations: list[Output] = [(effect.location, effect.moved.layout) for effect in self._effects]
         scales = stabilized([ir.log(effect.scale) for effect in self._effects])
         return self._density.inputs, [
             *locations,

@@ -149,7 +149,7 @@ def _together(graph: Graph, exprs: Sequence[ir.Expr]) -> list[ir.Expr]:
     for outcome in (each for each in graph.builder.observed.values() if not _is_fixed(graph, each)):
         own = [(site, ir.symbol(site.name, site.axes)) for site in outcome.statements]
         whole = assemble(outcome.dims, [(symbol, site.axes, site.positions) for site, symbol in own], outcome.recorded)
-        replaced[outcome.recorded] = whole
+        replaced[outcome.recorded] = replaced[outcome.value] = whole
         for hole in (hole for _, holes in outcome.pieces for hole in holes):
             places = np.unravel_index(hole.positions, outcome.empty.shape) if outcome.dims else ()
             at = {

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl import ir
-from bayesdsl.data import Column, Dataset, Table
+from bayesdsl.data import Column, Dataset, Table, load
 from bayesdsl.errors import DataError, ModelError, UserError, did_you_mean, listing
 from bayesdsl.model.builder import Builder
 from bayesdsl.model.columns import Catalog, Source
@@ -43,7 +43,7 @@ class NewCatalog(Catalog):
     def __init__(self, fitted: Builder, dataset: Dataset, new: Collection[str]) -> None:
         self._fitted, self._new = fitted.catalog, new
         old = self._fitted
-        self.replaced = {table: _counterpart(fitted, table) for table in dataset.tables}
+        self.replaced = {table: _counterpart(fitted, table) for table in dataset.tables or _implied(fitted, dataset)}
         tables = [_with_outcomes(fitted, table, other) for table, other in self.replaced.items()]
         self._counterparts = dict(zip(tables, self.replaced.values(), strict=True))
         staying = [table for table in old.tables if table not in self.replaced.values()]
@@ -67,6 +67,20 @@ class NewCatalog(Catalog):
         source = NewSource(plain.column, rows, plain.table, None, self.gaps)
         source.fitted, source.may_grow = fitted.levels, name in self._new
         return source
+
+
+def _implied(fitted: Builder, dataset: Dataset) -> tuple[Table, ...]:
+    """The rows that a new matrix stands for, where the new data has no vector."""
+    for name, values in dataset.arrays.items():
+        leading = fitted.catalog.used_arrays[name].dims[:1] if name in fitted.catalog.used_arrays else ()
+        for outcome in fitted.observed.values():
+            if (
+                leading
+                and values.ndim
+                and [len(dim) for dim in outcome.dims if dim.kind == "rows"] == [len(leading[0])]
+            ):
+                return load({outcome.name: np.full(len(values), np.nan)}, wanted=[outcome.name]).tables
+    return ()
 
 
 def _counterpart(fitted: Builder, table: Table) -> Table | None:
@@ -98,7 +112,7 @@ class NewBuilder(Builder):
         catalog = NewCatalog(fitted, dataset, new)
         super().__init__(fitted.program, catalog, {})
         self.fitted, self.is_subset = fitted, True
-        self.new_rows = catalog.rows[0] if dataset.tables else None
+        self.new_rows = catalog.rows[0] if catalog.replaced else None
         self.summaries, self.patterns, self.derived_levels = fitted.summaries, fitted.patterns, fitted.derived_levels
         self.failures: dict[str, UserError] = {}
         self._old_rows = [fitted.catalog.rows_of(table) for table in catalog.replaced.values() if table is not None]

@@ -167,6 +167,9 @@ def compact(values: NDArray[Any], axes: Sequence[ir.Axis]) -> ir.Expr:
     """Positions as an expression with no axis that they do not vary along, so that plain runs stay plain loads."""
     table, kept = np.asarray(values, dtype=float), list(axes)
     for place in reversed(range(len(kept))):
+        is_run = len(kept) == 1 and np.array_equal(table, np.arange(len(table)))
+        if is_run:
+            return ir.iota(kept[0])
         if kept[place].length and np.array_equal(table, table.take([0] * kept[place].length, place), equal_nan=True):
             table = table.take(0, place)
             del kept[place]

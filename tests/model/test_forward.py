@@ -1,0 +1,100 @@
+"""Simulation, and a fitted model on new rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from graphs import AGE, SOIL, Y, graph_of, trial, with_gaps
+from scipy import stats
+
+from bayesdsl.data import load
+from bayesdsl.errors import UserError
+from bayesdsl.model import pointwise_log_likelihood, query, simulate
+
+COUNT = 4000
+MODEL = """
+g ~ normal(0, 1); a[site] ~ normal(g * soil, 2); e[row] ~ normal(0, 3); b ~ normal(0, 1)
+level[site] = a[site] + soil
+trend = level[site] + b * standardize(age) + mean(age)
+y ~ normal(trend + e, 4)
+"""
+DRAWS = {
+    name: np.broadcast_to(value, (COUNT, *np.shape(value)))
+    for name, value in {"g": 0.5, "a": [1.0, 2.0, 3.0], "b": 2.0, "e": np.full(6, 50.0)}.items()
+}
+
+
+def assert_normal(draws, mean, sd):
+    z = (draws - np.asarray(mean)) / np.asarray(sd)
+    assert (np.abs(z.mean(axis=0)) < 5 / np.sqrt(COUNT)).all()
+    assert (np.abs((z**2).mean(axis=0) - 1) < 5 * np.sqrt(2 / COUNT)).all()
+
+
+def on_new(text, data, rows, **options):
+    return graph_of(text, data).on_new_data(load(rows, wanted=set(rows)), **options)
+
+
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_an_outcome_that_feeds_on_itself_is_simulated_step_by_step():
+    text = "m ~ normal(0, 1); y[1] ~ normal(m, 1); for t in 2:size(y) { y[t] ~ normal(y[t - 1], 1) }"
+    graph = graph_of(text, trial(y=with_gaps(Y, 2)))
+    found = simulate(graph, COUNT, rng())
+    assert_normal(found["y"].values, 0, np.sqrt(np.arange(2, 8)))
+    np.testing.assert_array_equal(found["y_missing"].values[:, 0], found["y"].values[:, 2])
+    given = {"m": np.zeros(COUNT), "y_missing": np.ones((COUNT, 1))}
+    assert_normal(simulate(graph, COUNT, rng(), given=given)["y"].values, [0, Y[0], Y[1], 1, Y[3], Y[4]], 1)
+
+
+def test_chosen_rows_skip_the_empty_ones():
+    graph = graph_of("b ~ flat(); y ~ normal(b * age, 1)", trial(y=with_gaps(Y, 1)))
+    given, rows = {"b": np.ones(COUNT)}, np.array([3, 0, 1])
+    assert_normal(simulate(graph, COUNT, rng(), given=given, names=["y"], rows=rows)["y"].values, AGE[[4, 0, 2]], 1)
+    found = pointwise_log_likelihood(graph, given, "y", rows)[0]
+    np.testing.assert_allclose(found, stats.norm.logpdf(Y, AGE)[[4, 0, 2]])
+
+
+def test_new_rows_keep_the_fitted_levels_and_summaries_and_get_effects_of_their_own():
+    graph = on_new(MODEL, trial(), pd.DataFrame({"site": ["Seoul"] * 6, "age": 70}))
+    mean = 3 + SOIL[2] + 2 * (70 - AGE.mean()) / AGE.std(ddof=1) + AGE.mean()
+    assert_normal(simulate(graph, COUNT, rng(), given=DRAWS, names=["y"])["y"].values, mean, 5)
+    assert query(graph, "center(age)", DRAWS, rng()).values[0, 0] == pytest.approx(70 - AGE.mean())
+
+
+def test_a_new_level_comes_from_its_population():
+    rows = pd.DataFrame({"site": ["Ansan", "Daegu", "Ansan"], "soil": [4, SOIL[1], 4]})
+    found = query(on_new(MODEL, trial(), rows, new=["site"]), "level[site]", DRAWS, rng()).values
+    assert_normal(found[:, 0], 0.5 * 4 + 4, 2)
+    assert (found[:, 1] == 2 + SOIL[1]).all()
+    assert (found[:, 0] == found[:, 2]).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "rows"),
+    [
+        ("for i in 1:size(y) { m[i] = b * age[i]; y[i] ~ normal(m[i], 1) }", trial(), {"age": [1, 2]}),
+        ("n = size(y); for i in 1:n { y[i] ~ normal(b * age[i], 1) }", trial(), {"age": [1, 2]}),
+        ("y ~ normal(b * X @ [1, 0], 1)", {"y": Y, "X": np.c_[AGE, AGE]}, {"X": [[1, 5], [2, 5]]}),
+        ("for i in 1:N { y[i] ~ normal(b * x[i], 1) }", {"y": Y, "x": AGE, "N": 6}, {"x": [1, 2], "N": 2}),
+        ("age ~ normal(40, 9 + b); y ~ normal(b * age, 1)", trial(), {"age": [1, 2]}),
+    ],
+)
+def test_new_rows_however_the_model_walks_them(text, data, rows):
+    graph = on_new("b ~ normal(0, 1)\n" + text, data, rows)
+    assert_normal(simulate(graph, COUNT, rng(), given=DRAWS, names=["y"])["y"].values, [2, 4], 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "message"),
+    [
+        (MODEL, {"site": ["Ansan"], "age": [1]}, "has not seen.*--new site"),
+        (MODEL, {"site": ["Seoul"]}, "no column `age`"),
+        (MODEL, {"site": ["Seoul", "Seoul"], "age": [1, None]}, "`age` is empty"),
+        ("b ~ flat(); y ~ normal(b * (arm == 'drug'), 1)", {"arm": ["Drug"]}, "has not seen"),
+        ("f[row] ~ multi_normal(0, cov_matern32(age, 1, 1)); y ~ normal(f, 1)", {"age": [1]}, "drawn together"),
+    ],
+)
+def test_new_rows_that_cannot_be_predicted(text, rows, message):
+    with pytest.raises(UserError, match=message):
+        simulate(on_new(text, trial(), pd.DataFrame(rows)), COUNT, rng(), given=DRAWS, names=["y"])
