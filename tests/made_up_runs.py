@@ -25,7 +25,7 @@ def run_with(variables: tuple[Quantity, ...], draws: np.ndarray, **record: Any) 
         for index in np.ndindex(each.shape)
     ]
     stats = {"lp": np.zeros(draws.shape[:2]), "diverging": np.zeros(draws.shape[:2], bool)}
-    record = {"seed": 1, "sampler": "nuts", "reason": "Sampled by nuts.", **record}
+    record = {"seed": 1, "sampler": "nuts", "reason": "nuts, as asked", **record}
     return Run(variables, names, draws, draws[:, :10] + 1, stats, diagnose(draws), Record(**record), None)
 
 

@@ -83,10 +83,13 @@ def estimate(
         ess = np.fmin(diagnostics.ess_bulk[block], diagnostics.ess_tail[block])
         ess = np.where(ess > 0, ess, count)
         values, errors = _quantiles(ordered, levels, ess[:, None], (is_discrete | is_truth)[block])
+        means, sds = _moments(ordered)
+        # A quantile that falls on a repeated value has no error, but no claim to many digits either.
+        least = np.minimum(np.abs(values), sds[:, None]) / 1000 * ~(is_discrete | is_truth)[block, None]
+        errors = np.fmax(errors, least)
         # An interval's ends get the same digits unless one is known far better than the other.
         wider = errors[:, 1:3].max(axis=1, keepdims=True)
         errors[:, 1:3] = np.where(wider < 2.5 * errors[:, 1:3], wider, errors[:, 1:3])
-        means, sds = _moments(ordered)
         for row, column in enumerate(range(start, start + len(series))):
             points = list(map(Point, values[row].tolist(), errors[row].tolist()))
             sd, truth = float(sds[row]), bool(is_truth[column])

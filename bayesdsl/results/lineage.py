@@ -1,6 +1,7 @@
 """Which random variables each statement of a model depends on, read from its text."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 
 from bayesdsl.model import Graph
 from bayesdsl.syntax import nodes, walk
@@ -11,6 +12,7 @@ RANDOM_ROLES = ("unknown", "predicted", "observed")
 class Lineage:
     def __init__(self, graph: Graph) -> None:
         self._roles = {name: each.role for name, each in graph.variables.items()}
+        self._sizes = {name: math.prod(each.shape) for name, each in graph.variables.items()}
         self._nodes = list(walk(graph.program))
         self._uses: dict[str, set[str]] = {}
         self.distributions: dict[str, list[nodes.Call]] = {}
@@ -36,6 +38,13 @@ class Lineage:
             and all(call.function.name != "flat" for call in calls)
         ]
 
+    def largest_behind(self, name: str) -> int:
+        """The most elements in anything that must be drawn or worked out to draw `name`."""
+        arguments = {
+            key: {used for call in calls for used in _names(call)} for key, calls in self.distributions.items()
+        }
+        return max(1, *(self._sizes.get(each, 1) for each in _reached([name], self._uses, arguments)))
+
     def is_scaled_noise(self, name: str) -> bool:
         """Whether this is the `z` of `mu + tau * z`: a population written non-centred, and no prior belief."""
         is_standard = all(
@@ -53,13 +62,17 @@ class Lineage:
         return {name for name in names if self._roles[name] != "observed"}
 
     def _random(self, names: Iterable[str]) -> set[str]:
-        seen, pending = set(), list(names)
-        while pending:
-            name = pending.pop()
-            if name not in seen:
-                seen.add(name)
-                pending += self._uses.get(name, ())
-        return {name for name in seen if self._roles.get(name) in RANDOM_ROLES}
+        return {name for name in _reached(names, self._uses) if self._roles.get(name) in RANDOM_ROLES}
+
+
+def _reached(names: Iterable[str], *links: Mapping[str, set[str]]) -> set[str]:
+    seen, pending = set(), list(names)
+    while pending:
+        name = pending.pop()
+        if name not in seen:
+            seen.add(name)
+            pending += [used for each in links for used in each.get(name, ())]
+    return seen
 
 
 def _names(expression: nodes.Node) -> set[str]:

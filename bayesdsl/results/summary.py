@@ -30,15 +30,20 @@ class Summary(Table):
         numbers = [each for each in shown if not each[0].is_truth]
         events = [each for each in shown if each[0].is_truth]
         interval = [mass((1 - self.prob) / 2), mass((1 + self.prob) / 2), *map(mass, self.levels)]
+        # Independent draws have no chains to diagnose.
+        has_chains = any(each.r_hat > 0 for each in self.estimates)
         parts = []
         if numbers:
             header = ["", "mean", "sd", "median", *interval, "mcse", "ess_bulk", "ess_tail", "r_hat"]
             rows = [[more] if more else _number_row(each, len(self.levels)) for each, more in numbers]
             meaning = f"{interval[0]} to {interval[1]} is the {mass(self.prob)} credible interval."
-            parts.append([*aligned([header, *rows]), meaning])
+            parts.append(
+                [*aligned([row[: None if has_chains else len(header) - 3] for row in (header, *rows)]), meaning]
+            )
         if events:
             rows = [[more] if more else _event_row(each) for each, more in events]
-            parts.append(aligned([["", "probability", "mcse", "ess_bulk", "r_hat"], *rows]))
+            header = ["", "probability", "mcse", "ess_bulk", "r_hat"]
+            parts.append(aligned([row[: None if has_chains else 3] for row in (header, *rows)]))
         parts.append(self._remarks())
         return "\n\n".join("\n".join(part) for part in parts if part)
 
@@ -108,7 +113,11 @@ def summary_text(run: Run, prob: float | None = None) -> str:
     record = run.record
     chains, draws = run.draws.shape[:2]
     how = f"{chains} chain{'s' * (chains != 1)} of {draws:,} draws, seed {record.seed}."
-    parts = ["\n".join(map(printable, record.observed)), summarize(run, prob).text(), f"{record.reason}\n{how}"]
+    parts = [
+        "\n".join(map(printable, record.observed)),
+        summarize(run, prob).text(),
+        f"Sampler: {record.reason}.\n{how}",
+    ]
     return "\n\n".join(part for part in parts if part)
 
 

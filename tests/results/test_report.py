@@ -73,6 +73,9 @@ def outcomes(rng):
     times = {"right": rng.exponential(1, COUNT), "wrong": rng.weibull(3, COUNT)}
     return {
         "m ~ normal(0, 5); s ~ half_normal(5); y ~ normal(m, s)": [{"y": x}, {"y": np.exp(x)}],
+        "a ~ normal(0, 5); b ~ normal(0, 5); y ~ normal(a + b * x, 1)": [
+            {"x": x, "y": mean + rng.normal(size=COUNT)} for mean in (x, 1.5 * np.tanh(3 * x))
+        ],
         "r ~ gamma(1, 0.1); y ~ poisson(r)": [{"y": rng.poisson(3, COUNT) * (x > cut)} for cut in (-9, -0.5)],
         "a ~ normal(0, 2); b ~ normal(0, 2); y ~ bernoulli(inv_logit(a + b * x))": [
             {"x": x, "y": rng.random(COUNT) < stats.logistic.cdf(link)} for link in (x, x + 2 * x**2 - 2)
@@ -83,11 +86,18 @@ def outcomes(rng):
     }
 
 
-@pytest.mark.parametrize("case", range(4))
+@pytest.mark.parametrize("case", range(5))
 def test_the_predictive_check_passes_the_right_model_and_catches_a_wrong_one(case, rng):
     model, (right, wrong) = list(outcomes(rng).items())[case]
-    assert outcome_checks(fitted(model, right).run)[0].check.agrees
+    assert outcome_checks(fitted(model, right).run)[0].agrees
     assert "does not reproduce the pattern of <code>y</code>" in fitted(model, wrong).report()
+
+
+def test_a_right_model_with_an_unknown_for_every_few_rows_passes(rng):
+    groups = np.repeat(np.arange(300), 2)
+    data = {"g": groups, "y": rng.normal(size=300)[groups] + rng.normal(size=600)}
+    run = fitted("tau ~ half_normal(2); u[g] ~ normal(0, tau); y ~ normal(u[g], 1)", data).run
+    assert outcome_checks(run)[0].agrees
 
 
 def test_a_row_that_fits_badly_is_named_by_its_line_and_never_by_its_values(rng, tmp_path):

@@ -68,6 +68,7 @@ def _template(name: str) -> jinja2.Template:
         note=summary.note,
         beyond_draws=summary.is_beyond_draws,
         plain=digits.plain,
+        spoken=lambda each: "{} ({}\xa0to\xa0{})".format(*findings.spoken(each)),
         prose=findings.prose,
     )
     return environment.get_template(name)

@@ -10,6 +10,7 @@ from bayesdsl.mcmc.target import Floats
 from bayesdsl.model import log_density, log_prior, simulate
 from bayesdsl.results.lineage import Lineage
 from bayesdsl.results.pointwise import BLOCK_VALUES, draw_blocks, largest_size
+from bayesdsl.results.report.findings import SHORT_VECTOR
 from bayesdsl.results.report.posteriors import Curve
 from bayesdsl.results.run import Run
 
@@ -24,23 +25,28 @@ def prior_densities(run: Run, edges: Mapping[str, Floats]) -> dict[str, Curve]:
     graph = run.graph
     if not graph.observations and not graph.has_target:
         return {}
+    lineage = Lineage(graph)
     scalars = [name for name in edges if name in graph.variables]
-    stated = [
-        name for name in Lineage(graph).stated_priors() if name in scalars and not graph.variables[name].is_discrete
-    ]
+    stated = [name for name in lineage.stated_priors() if name in scalars and not graph.variables[name].is_discrete]
     curves = {}
     if stated:
         grids = {name: _grid(edges[name]) for name in stated}
         rest = {name: np.broadcast_to(one, (CURVE_POINTS, *one.shape[1:])) for name, one in run.values(1).items()}
         densities = log_prior(graph, {**rest, **grids})
         curves = {name: (grids[name], np.exp(np.nan_to_num(densities[name], nan=-np.inf))) for name in stated}
-    drawn = [name for name in scalars if name not in stated]
-    count = min(MOST_PRIOR_DRAWS, 2 * BLOCK_VALUES // largest_size(graph) // max(1, len(drawn) // 4))
-    for name in drawn if count >= FEWEST_PRIOR_DRAWS else ():
+    drawn = [
+        (each, run.names[columns])
+        for each, columns in run.columns()
+        if each.size <= SHORT_VECTOR and each.name not in stated and not edges.keys().isdisjoint(run.names[columns])
+    ]
+    for variable, names in drawn:
+        count = min(MOST_PRIOR_DRAWS, BLOCK_VALUES // lineage.largest_behind(variable.name))
         # An improper prior has no draws, and no curve.
         with suppress(ModelError):
-            draws = simulate(graph, count, run.rng("prior"), names=[name])[name].values
-            curves[name] = _smoothed(draws, edges[name], graph.variables[name].is_discrete)
+            if count >= FEWEST_PRIOR_DRAWS:
+                draws = simulate(graph, count, run.rng("prior"), names=[variable.name])[variable.name].values
+                for name, values in zip(names, draws.reshape(count, -1).T, strict=True):
+                    curves |= {name: _smoothed(values, edges[name], variable.is_discrete)} if name in edges else {}
     return curves
 
 

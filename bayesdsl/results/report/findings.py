@@ -10,10 +10,12 @@ from bayesdsl.results.digits import mass, percent, rounded
 from bayesdsl.results.estimates import Estimate
 from bayesdsl.results.run import Quantity, Run
 from bayesdsl.results.summary import chance, shown, summarize
+from bayesdsl.syntax import nodes
 
 MOST_FINDINGS = 10
 MOST_EVENTS = 40
 SHORT_VECTOR = 4
+LONGEST_DEFINITION = 60
 FEW_ROWS = 30
 """A table this short is taken to list studies or centres, whose own estimates are the point."""
 ROLE_ORDER = {"derived": 0, "predicted": 1}
@@ -22,13 +24,22 @@ ROLE_ORDER = {"derived": 0, "predicted": 1}
 @dataclass(frozen=True)
 class Findings:
     sentences: list[Markup]
-    left_out: int
     events: list[Estimate]
 
 
 def prose(text: str) -> Markup:
     """A message whose names in backticks are set as code."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def spoken(each: Estimate) -> tuple[str, ...]:
+    """The median and the interval's ends to one decimal place, which is about a hundredth of the interval."""
+    points = (each.median, each.lower, each.upper)
+    if each.is_discrete or each.is_constant:
+        return tuple(map(shown, points))
+    common = max(*(point.error for point in points), (each.upper.value - each.lower.value) / 400)
+    # A value that is small beside the others keeps a digit of its own.
+    return tuple(rounded(point.value, max(point.error, min(common, abs(point.value) / 2))) for point in points)
 
 
 def foremost(run: Run, most: int, *, longest: int | None = None) -> list[int]:
@@ -39,12 +50,16 @@ def foremost(run: Run, most: int, *, longest: int | None = None) -> list[int]:
     estimates = summarize(run).estimates
     variables = [(each, columns) for each, columns in run.columns() if not is_per_row(each)]
     variables.sort(key=lambda pair: (pair[0].size, ROLE_ORDER.get(pair[0].role, len(ROLE_ORDER))))
-    chosen = [
-        column
-        for each, columns in variables
-        for column in range(columns.start, columns.stop)
-        if longest is None or each.size <= longest or estimates[column].peaks
-    ]
+    chosen: list[int] = []
+    for each, columns in variables:
+        # The two halves of a symmetric matrix say the same.
+        distinct = {estimates[at].mean: at for at in reversed(range(columns.start, columns.stop))}
+        own = (
+            sorted(distinct.values())
+            if len(each.dims) == 2 and not each.is_truth
+            else range(columns.start, columns.stop)
+        )
+        chosen += [at for at in own if longest is None or each.size <= longest or estimates[at].peaks]
     return chosen[:most]
 
 
@@ -60,17 +75,29 @@ def findings(run: Run) -> Findings:
         if estimates[column].is_truth or not estimates[column].is_constant
     ]
     events = [estimates[column] for column in foremost(run, len(estimates)) if estimates[column].is_truth]
-    sentences = [_sentence(run, each) for each in varying[:MOST_FINDINGS]]
-    return Findings(sentences, len(estimates) - len(sentences), events[:MOST_EVENTS])
+    definitions = _definitions(run)
+    sentences = [_sentence(run, each, definitions.get(each.name)) for each in varying[:MOST_FINDINGS]]
+    return Findings(sentences, events[:MOST_EVENTS])
 
 
-def _sentence(run: Run, each: Estimate) -> Markup:
+def _definitions(run: Run) -> dict[str, str]:
+    """A reader who did not write the model needs to be told what `helps` stands for."""
+    statements = () if run.origin is None else run.graph.program.statements
+    return {
+        each.left.name.name: each.value.span.text
+        for each in statements
+        if isinstance(each, nodes.Assignment) and not each.link and len(each.value.span.text) <= LONGEST_DEFINITION
+    }
+
+
+def _sentence(run: Run, each: Estimate, definition: str | None) -> Markup:
     name, prob = Markup("<code>{}</code>").format(each.name), mass(run.record.prob)
     if each.undefined:
         return Markup("{} could not be worked out in {} of the draws.").format(name, percent(each.undefined, 0))
     if each.is_truth:
         how = "" if each.bound is None else f" That is a bound: {'every' if each.mean.value else 'no'} draw shows it."
-        return Markup("The probability that {} is true is <b>{}</b>.{}").format(name, chance(each), how)
+        meaning = Markup(" (<code>{}</code>)").format(definition) if definition else ""
+        return Markup("The probability that {}{} is true is <b>{}</b>.{}").format(name, meaning, chance(each), how)
     if each.peaks:
         peaks = Markup("; ").join(
             Markup("<b>{} to {}</b> with probability {}").format(
@@ -86,6 +113,4 @@ def _sentence(run: Run, each: Estimate) -> Markup:
         sentence = Markup("{} is <b>{}</b>, with at least {} probability.")
         return sentence.format(name, shown(each.median), mass(min(certainty, 0.99)))
     sentence = Markup("{} is about <b>{}</b>, and between <b>{} and {}</b> with {}{} probability.")
-    return sentence.format(
-        name, shown(each.median), shown(each.lower), shown(each.upper), "at least " * each.is_discrete, prob
-    )
+    return sentence.format(name, *spoken(each), "at least " * each.is_discrete, prob)

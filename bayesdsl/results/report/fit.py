@@ -9,7 +9,7 @@ from bayesdsl.model import Observation
 from bayesdsl.results.loo import efficiency, leave_one_out
 from bayesdsl.results.pareto import largest_reliable_shape
 from bayesdsl.results.pointwise import every_row, log_likelihoods, replicates
-from bayesdsl.results.report.predictive import Check, Sample, check_for
+from bayesdsl.results.report.predictive import Check, Sample, checks_for
 from bayesdsl.results.run import Run
 
 MOST_OUTCOMES = 6
@@ -18,6 +18,7 @@ MOST_ROWS = 2_000
 SURPRISING = 0.005
 """The chance, from the other rows, of a value as far out on its side."""
 MOST_LISTED = 8
+FEW_INFLUENTIAL = 3
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,17 @@ class OutcomeCheck:
     name: str
     total: int
     examined: int
-    check: Check | None
+    checks: list[Check]
     misfits: list[Misfit]
     surprising: int
     by_chance: int
     """How many surprising rows a right model could well have."""
     influential: int
+
+    @property
+    def agrees(self) -> bool | None:
+        judged = [each.agrees for each in self.checks if each.agrees is not None]
+        return all(judged) if judged else None
 
 
 def outcome_checks(run: Run) -> list[OutcomeCheck]:
@@ -53,12 +59,14 @@ def _outcome_check(run: Run, name: str, observation: Observation, most_values: i
         rows = rows[observation.weights > 0]
     total, most = len(rows), max(1, most_values // observation.values[0].size)
     if not total:
-        return OutcomeCheck(name, 0, 0, None, [], 0, 0, 0)
+        return OutcomeCheck(name, 0, 0, [], [], 0, 0, 0)
     if total > most:
         rows = np.sort(rng.choice(rows, most, replace=False))
     count, draws = min(DRAWS, run.count), run.values(DRAWS)
     outcomes = replicates(graph, draws, count, name, rows, rng)
-    left_out = leave_one_out(log_likelihoods(graph, draws, count, name, rows), efficiency(run, count))
+    pointwise = log_likelihoods(graph, draws, count, name, rows)
+    left_out = leave_one_out(pointwise, efficiency(run, count))
+    leverage = float(np.sum(pointwise.var(axis=0) / (1 if observation.weights is None else observation.weights[rows])))
     is_influential = left_out.pareto_k > largest_reliable_shape(count)
     # Where leaving a row out cannot be estimated, the full posterior gives the cautious answer.
     weights = np.where(is_influential[:, None], 1 / count, left_out.weights)
@@ -66,8 +74,10 @@ def _outcome_check(run: Run, name: str, observation: Observation, most_values: i
     is_surprising = np.minimum(below, above) < SURPRISING
     is_categorical = observation.family in ("categorical", "bernoulli")
     order = np.lexsort((left_out.elpd, ~is_surprising))
+    # Where many rows sway the fit, that is how the model is built and says nothing of any one.
+    is_listed = is_surprising | (is_influential & (is_influential.sum() <= FEW_INFLUENTIAL))
     misfits = []
-    for at in order[(is_surprising | is_influential)[order]][:MOST_LISTED]:
+    for at in order[is_listed[order]][:MOST_LISTED]:
         side = "higher" if above[at] < below[at] else "lower"
         surprise = "an outcome that the model thought very unlikely" if is_categorical else f"far {side} than expected"
         reasons = [surprise] * int(is_surprising[at]) + ["sways the fit strongly by itself"] * int(is_influential[at])
@@ -77,7 +87,7 @@ def _outcome_check(run: Run, name: str, observation: Observation, most_values: i
         name,
         total,
         len(rows),
-        check_for(Sample(name, observation, rows, outcomes), rng),
+        checks_for(Sample(name, observation, rows, outcomes, leverage), rng),
         misfits,
         int(is_surprising.sum()),
         int(expected + 2.5 * np.sqrt(expected) + 0.5),

@@ -1,13 +1,15 @@
 """Forest plots: the intervals of a vector's elements, by label."""
 
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from markupsafe import Markup
 
 from bayesdsl.results.estimates import Estimate
-from bayesdsl.results.report.findings import is_per_row
+from bayesdsl.results.report.findings import SHORT_VECTOR, is_per_row
 from bayesdsl.results.report.svg import Chart, fraction, padded, ticks
 from bayesdsl.results.run import Quantity, Run, spaced
 from bayesdsl.results.summary import summarize
@@ -15,6 +17,7 @@ from bayesdsl.results.summary import summarize
 MOST_FORESTS = 16
 MOST_LABELLED = 100
 MOST_RANKED = 150
+NUMBERED = re.compile(r"index_[\d_to]+|x_dim")
 
 
 @dataclass(frozen=True)
@@ -31,28 +34,45 @@ class Row:
 class Forest:
     """Either `rows` by label, or for a long vector a `ranked` chart with no labels."""
 
-    variable: Quantity
-    rows: list[Row]
-    ticks: list[tuple[float, str]]
-    zero: float | None
-    ranked: Markup | None
+    title: str
+    by: str
+    size: int
+    rows: Sequence[Row] = ()
+    ticks: Sequence[tuple[float, str]] = ()
+    zero: float | None = None
+    ranked: Markup | None = None
+    are_chances: bool = False
 
 
 def forests(run: Run) -> list[Forest]:
     estimates = summarize(run).estimates
+    parts = [part for variable, columns in run.columns() for part in _parts(variable, estimates[columns])]
     found = []
-    for variable, columns in sorted(run.columns(), key=lambda pair: pair[0].size > MOST_LABELLED):
-        elements = [each for each in estimates[columns] if math.isfinite(each.upper.value - each.lower.value)]
-        is_long = variable.size > MOST_LABELLED or is_per_row(variable)
-        if variable.dims and not all(each.is_constant for each in elements) and len(found) < MOST_FORESTS:
-            if is_long:
-                found.append(Forest(variable, [], [], None, _ranked(variable, elements)))
-            elif not variable.is_truth:
-                found.append(_labelled(variable, elements))
+    for variable, title, elements in sorted(parts, key=lambda part: len(part[2]) > MOST_LABELLED):
+        elements = [each for each in elements if math.isfinite(each.upper.value - each.lower.value)]
+        by = " and ".join(dict.fromkeys(each.name for each in variable.dims if not NUMBERED.fullmatch(each.name)))
+        # A short vector has histograms already, and with no labels there is nothing more to compare.
+        if all(each.is_constant for each in elements) or not (by or variable.size > SHORT_VECTOR):
+            continue
+        forest = Forest(title, by, len(elements))
+        if len(elements) > MOST_LABELLED or is_per_row(variable):
+            found.append(_ranked(forest, elements))
+        elif not variable.is_truth:
+            found.append(_labelled(forest, variable, elements))
+        if len(found) == MOST_FORESTS:
+            break
     return found
 
 
-def _labelled(variable: Quantity, elements: list[Estimate]) -> Forest:
+def _parts(variable: Quantity, elements: Sequence[Estimate]) -> list[tuple[Quantity, str, Sequence[Estimate]]]:
+    """The columns of a tall matrix, such as intercepts and slopes, each need a scale of their own."""
+    if len(variable.dims) != 2 or not variable.shape[1] <= SHORT_VECTOR < variable.shape[0]:
+        return [(variable, variable.name, elements)]
+    labels = variable.dims[1].labels
+    return [(variable, f"{variable.name}[:,{label}]", elements[at :: len(labels)]) for at, label in enumerate(labels)]
+
+
+def _labelled(forest: Forest, variable: Quantity, elements: list[Estimate]) -> Forest:
     intervals = [
         [(peak.lower, peak.upper) for peak in each.peaks] or [(each.lower.value, each.upper.value)] for each in elements
     ]
@@ -71,27 +91,28 @@ def _labelled(variable: Quantity, elements: list[Estimate]) -> Forest:
         for each, spans in zip(elements, intervals, strict=True)
     ]
     marks = [(place(value), label) for value, label in ticks(*extent, 4, whole=variable.is_discrete)]
-    return Forest(variable, rows, marks, place(0) if extent[0] < 0 < extent[1] else None, None)
+    return replace(forest, rows=rows, ticks=marks, zero=place(0) if extent[0] < 0 < extent[1] else None)
 
 
-def _ranked(variable: Quantity, elements: list[Estimate]) -> Markup:
-    use_mean = variable.is_truth or variable.is_discrete
+def _ranked(forest: Forest, elements: list[Estimate]) -> Forest:
+    centres = [each.mean if each.is_truth or each.is_discrete else each.median for each in elements]
     points = np.array(
-        [(each.mean.value if use_mean else each.median.value, each.lower.value, each.upper.value) for each in elements]
+        [(centre.value, each.lower.value, each.upper.value) for centre, each in zip(centres, elements, strict=True)]
     )
     ranks = np.unique(np.append(spaced(len(points), MOST_RANKED), len(points) - 1))
     centre, lower, upper = points[np.argsort(points[:, 0])][ranks].T
+    are_chances = (elements[0].is_truth or elements[0].is_discrete) and (lower.min(), upper.max()) == (0, 1)
     extent, across = padded(lower.min(), upper.max()), padded(1, len(points), 0.02)
     chart = Chart(
-        f"The elements of {variable.name}, from lowest to highest",
+        f"The elements of {forest.title}, from lowest to highest",
         across,
         extent,
         height=190,
-        y_ticks=ticks(*extent, 5, percent=variable.is_truth),
+        y_ticks=ticks(*extent, 5, percent=are_chances),
         x_title="from lowest to highest",
     )
-    if not variable.is_truth:
+    if not are_chances:
         half = 0.35 * len(points) / len(ranks)
         chart.bars(ranks + 1 - half, ranks + 1 + half, lower, upper, "outside")
     chart.line(ranks + 1, centre, "exact")
-    return chart.svg(ticks(*across, 5, whole=True))
+    return replace(forest, ranked=chart.svg(ticks(*across, 5, whole=True)), are_chances=are_chances)

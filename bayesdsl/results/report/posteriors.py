@@ -10,7 +10,7 @@ from markupsafe import Markup
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.results.digits import percent
 from bayesdsl.results.estimates import Estimate
-from bayesdsl.results.report.findings import foremost
+from bayesdsl.results.report.findings import SHORT_VECTOR, foremost
 from bayesdsl.results.report.svg import Chart, Range, padded, ticks
 from bayesdsl.results.run import Run, spaced
 from bayesdsl.results.summary import summarize
@@ -42,7 +42,9 @@ class Trace:
 
 def cards(run: Run) -> list[Card]:
     estimates = summarize(run).estimates
-    columns = [each for each in foremost(run, len(estimates), longest=1) if _is_drawable(estimates[each])][:MOST_CARDS]
+    columns = [each for each in foremost(run, len(estimates), longest=SHORT_VECTOR) if _is_drawable(estimates[each])][
+        :MOST_CARDS
+    ]
     edges = {run.names[column]: _edges(estimates[column], run.draws[:, :, column]) for column in columns}
     priors: Mapping[str, Curve] = {}
     exact: Mapping[str, Curve] = {}
@@ -87,7 +89,8 @@ def _edges(each: Estimate, draws: Floats) -> Floats:
     if each.is_discrete and max(abs(low), abs(high)) < 1e12:
         step = math.ceil((high - low + 1) / BINS)
         return np.arange(math.floor(low) - 0.5, math.ceil(high) + 0.5 + step / 2, step, dtype=float)
-    return np.linspace(low, high, (2 * BINS if each.peaks else BINS) + 1)
+    bins = 2 * BINS if each.peaks else BINS if each.ess_tail > 10_000 else 2 * BINS // 3
+    return np.linspace(low, high, bins + 1)
 
 
 def _histogram(

@@ -8,16 +8,20 @@ from markupsafe import Markup
 
 from bayesdsl.mcmc.target import Floats, Integers
 from bayesdsl.model import Observation
+from bayesdsl.results.digits import percent, rounded
 from bayesdsl.results.report.survival import kaplan_meier, recensored, turnbull
 from bayesdsl.results.report.svg import Chart, Tick, padded, ticks
 from bayesdsl.results.run import spaced
 
 CATEGORY_FAMILIES = ("categorical", "ordered_logistic", "ordered_probit")
-BAND = (0.025, 0.5, 0.975)
+BAND = (0.025, 0.975)
+MOST_GROUPS = 8
+MOST_LEVERAGE = 25
+"""With more, rows are predicted partly by their own outcomes, and grouping by prediction would fail a right model."""
 MOST_BINS = 20
 SURVIVAL_REPLICATES = 300
 SURVIVAL_TIMES = 60
-DISAGREEMENT = 0.01
+DISAGREEMENT = 0.005
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Sample:
     observation: Observation
     rows: Integers
     outcomes: Floats
+    leverage: float
+    """About how many unknowns these rows determine."""
 
     @property
     def values(self) -> Floats:
@@ -46,14 +52,18 @@ class Check:
     """None where the view allows no fair test."""
 
 
-def check_for(sample: Sample, rng: np.random.Generator) -> Check | None:
+def checks_for(sample: Sample, rng: np.random.Generator) -> list[Check]:
+    observation = sample.observation
     if not np.isfinite(sample.outcomes).any():
-        return None
-    if sample.observation.censored[sample.rows].any():
-        return _survival(sample, rng)
-    if sample.observation.family == "bernoulli":
-        return _calibration(sample)
-    return _frequencies(sample)
+        return []
+    if observation.censored[sample.rows].any():
+        return [_survival(sample, rng)]
+    has_mean = sample.values.ndim == 1 and observation.family != "categorical" and np.isfinite(sample.outcomes).all()
+    groups = _groups(sample) if has_mean and sample.leverage < MOST_LEVERAGE else np.zeros(1, np.int64)
+    if not groups.max():
+        return [_frequencies(sample)]
+    # The overall rate of a yes/no outcome always fits.
+    return [*([] if observation.family == "bernoulli" else [_frequencies(sample)]), _calibration(sample, groups)]
 
 
 def agrees(observed: Floats, replicated: Floats) -> bool:
@@ -77,33 +87,45 @@ def _frequencies(sample: Sample) -> Check:
         marks = [
             (at, _cut(str(label), room)) for at, label in enumerate(observation.labels, 1) if extent[0] < at < extent[1]
         ]
-    chart = _compared(sample.name, edges, observed, replicated, marks, sample.name)
+    chart = _compared(sample.name, edges, observed, replicated, marks, sample.name, are_shares=True)
     caption = "Dots are the share of the data at each value. Boxes are the range that the model expects (95%)."
     if observation.weights is not None:
         return Check(chart, caption + " Weighted rows are drawn once each, which widens the boxes.", None)
     return Check(chart, caption, agrees(observed, replicated))
 
 
-def _calibration(sample: Sample) -> Check:
-    """The overall rate of a yes/no outcome always fits, so rows are grouped by their predicted chance."""
-    chances, weights = sample.outcomes.mean(axis=0), sample.weights
-    ordered = np.sort(chances)
-    count = int(np.clip(len(chances) // 25, 1, 8))
-    noise = 4 * math.sqrt(0.25 / len(sample.outcomes))
-    # Rows with one and the same chance differ here by noise alone, and belong in one group.
-    gaps = np.flatnonzero(np.diff(ordered) > noise / 2)
-    if len(gaps) < count and all(np.ptp(part) < 2 * noise for part in np.split(ordered, gaps + 1)):
-        cuts = ordered[gaps + 1]
+def _groups(sample: Sample) -> Integers:
+    """Each row's group, from the lowest predicted outcome to the highest."""
+    predicted = sample.outcomes.mean(axis=0)
+    ordered = np.sort(predicted)
+    count = int(np.clip(math.sqrt(len(ordered) / 3), 1, MOST_GROUPS))
+    noise = 4 * float(np.median(sample.outcomes.std(axis=0))) / math.sqrt(len(sample.outcomes))
+    # Rows with one and the same prediction differ here by noise alone, and belong in one group.
+    gaps = np.flatnonzero(np.diff(ordered) > noise / 2) + 1
+    if len(gaps) < count and all(np.ptp(part) <= 2.5 * noise for part in np.split(ordered, gaps)):
+        cuts = ordered[gaps]
     else:
-        cuts = np.unique(ordered[spaced(len(ordered), count)[1:]])
-    groups = np.unique(np.searchsorted(cuts, chances, side="right"), return_inverse=True)[1]
-    members = (groups[:, None] == np.arange(groups.max() + 1)) * weights[:, None]
+        cuts = ordered[spaced(len(ordered), count)[1:]]
+    return np.unique(np.searchsorted(cuts, predicted, side="right"), return_inverse=True)[1]
+
+
+def _calibration(sample: Sample, groups: Integers) -> Check:
+    """Whether the rows that are predicted to be high are so. This is what shows a bend that the model lacks."""
+    is_chance = sample.observation.family == "bernoulli"
+    members = (groups[:, None] == np.arange(groups.max() + 1)) * sample.weights[:, None]
     members /= members.sum(axis=0)
-    marks = [(float(at), f"{100 * each:.{int(each < 0.095)}f}%") for at, each in enumerate(chances @ members)]
     observed, replicated = sample.values @ members, sample.outcomes @ members
-    edges = np.arange(len(marks) + 1) - 0.5
-    chart = _compared(sample.name, edges, observed, replicated, marks, "rows grouped by predicted chance")
-    caption = "Dots are how often the outcome happened in each group. Boxes are the range that the model expects (95%)."
+    predicted = replicated.mean(axis=0)
+    step = max(np.ptp(predicted), float(replicated.std(axis=0).max())) / 25
+    marks = [
+        (float(at), percent(each, 0.005) if is_chance else rounded(each, step)) for at, each in enumerate(predicted)
+    ]
+    marks = marks[:: 1 + sum(len(label) + 1 for _, label in marks) // 46]
+    title = f"rows grouped by predicted {'chance' if is_chance else 'mean'}"
+    edges = np.arange(len(predicted) + 1) - 0.5
+    chart = _compared(sample.name, edges, observed, replicated, marks, title, are_shares=is_chance)
+    dots = "how often the outcome happened" if is_chance else "the mean outcome"
+    caption = f"Dots are {dots} in each group. Boxes are the range that the model expects (95%)."
     return Check(chart, caption, agrees(observed, replicated) if sample.observation.weights is None else None)
 
 
@@ -141,7 +163,7 @@ def _survival(sample: Sample, rng: np.random.Generator) -> Check:
         estimate, fits = "Turnbull", None
     y_ticks = ticks(0, 1, 4, percent=True)
     chart = Chart(f"Survival curve of {sample.name}", extent, (0, 1), height=210, y_ticks=y_ticks, x_title=sample.name)
-    low, _, high = np.quantile(replicated, BAND, axis=0)
+    low, high = np.quantile(replicated, BAND, axis=0)
     chart.band(grid, low, high, "outside")
     chart.line(np.repeat(grid, 2)[1:], np.repeat(observed, 2)[:-1], "data")
     caption = (
@@ -151,15 +173,19 @@ def _survival(sample: Sample, rng: np.random.Generator) -> Check:
     return Check(chart.svg(ticks(*extent)), caption, fits)
 
 
-def _compared(name: str, edges: Floats, observed: Floats, replicated: Floats, marks: list[Tick], title: str) -> Markup:
-    low, _, high = np.quantile(replicated, BAND, axis=0)
-    top = min(1.0, 1.05 * max(float(high.max()), float(observed.max()))) or 1.0
+def _compared(
+    name: str, edges: Floats, observed: Floats, replicated: Floats, marks: list[Tick], title: str, *, are_shares: bool
+) -> Markup:
+    low, high = np.quantile(replicated, BAND, axis=0)
+    extent = padded(min(low.min(), observed.min()), max(high.max(), observed.max()))
+    if are_shares:
+        extent = (0, min(1, extent[1]))
     chart = Chart(
         f"Predictive check of {name}",
         (edges[0], edges[-1]),
-        (0, top),
+        extent,
         height=210,
-        y_ticks=ticks(0, top, 5, percent=True),
+        y_ticks=ticks(*extent, 5, percent=are_shares),
         x_title=_cut(title, 40),
     )
     centres, reach = (edges[:-1] + edges[1:]) / 2, np.minimum(0.4 * np.diff(edges), (edges[-1] - edges[0]) / 14)

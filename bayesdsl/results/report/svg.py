@@ -27,6 +27,8 @@ def ticks(low: float, high: float, most: int = 6, *, whole: bool = False, percen
     """Round values within the range, fewer of them when their labels are long."""
     unit = 10.0 ** math.floor(math.log10((high - low) / most))
     step = max(next(unit * each for each in (1, 2, 5, 10, 20) if (high - low) / (unit * each) <= most), whole)
+    if math.floor(high / step) - math.ceil(low / step) < 2 and step > 2 * whole:
+        step /= 2.5 if round(step / unit) == 5 else 2
     values = [step * each for each in range(math.ceil(low / step), math.floor(high / step) + 1)]
     scale = 100 if percent else 1
     found = [(value, rounded(scale * value, 0.51 * scale * step) + "%" * percent) for value in values]
