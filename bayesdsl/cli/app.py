@@ -2,10 +2,14 @@
 
 import gc
 import io
+import math
 import os
+import signal
 import sys
+import time
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,6 +28,7 @@ from bayesdsl.cli.simulate import simulate
 from bayesdsl.errors import UserError
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
+DOUBLE_PRESS_SECONDS = 2
 COMMANDS = (run, check, ask, predict, simulate, compare, report, calibrate, examples)
 
 
@@ -31,6 +36,21 @@ COMMANDS = (run, check, ask, predict, simulate, compare, report, calibrate, exam
 @click.version_option(package_name="bayesdsl")
 def bayesdsl() -> None:
     """Fit Bayesian models written as on a whiteboard. To begin: bayesdsl examples"""
+
+
+class _CtrlC:
+    """Answers at once, though saving may take longer. An impatient second press must not cost the draws."""
+
+    def __init__(self) -> None:
+        self._deaf_until = -math.inf
+
+    def __call__(self, *_: object) -> None:
+        if time.monotonic() > self._deaf_until:
+            self._deaf_until = time.monotonic() + DOUBLE_PRESS_SECONDS
+            with suppress(OSError):
+                # Not through sys.stderr, which the interrupted code may be in the middle of using.
+                os.write(2, b"\nStopping, and keeping what is done.\n")
+            raise KeyboardInterrupt
 
 
 def main() -> NoReturn:
@@ -41,6 +61,8 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing makes many objects and no garbage, and at the end all of it goes anyway.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS, 2, 2)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _CtrlC())
     status = invoke(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

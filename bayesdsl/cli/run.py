@@ -1,12 +1,18 @@
 """`bayesdsl run`."""
 
 import warnings
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesdsl.cli import options
 from bayesdsl.cli.output import Status, conclude, progress_bar, tell
+
+if TYPE_CHECKING:
+    from bayesdsl.results import Destination, Run, Saved
+
+QUICK_REPORT_VALUES, QUICK_REPORT_ROWS = 1_000_000, 10_000
 
 
 @click.command(short_help="Fit a model, print the summary and write a run folder.")
@@ -42,7 +48,7 @@ def _run_one(
         if progress:
             progress(Progress("writing"))
         # Before any printing, so that nothing the terminal does can cost the draws.
-        saved = results.save(fit.run, destination, report=not no_report)
+        saved = _save(fit.run, destination, report=not no_report)
     text = results.summary_text(fit.run)
     status = conclude(results.summarize(fit.run), text, fit.verdict, as_json=as_json, quiet=quiet)
     for message in saved.warnings:
@@ -50,6 +56,22 @@ def _run_one(
     if not quiet:
         tell(f"Saved in {saved.folder}")
     return Status.INTERRUPTED if fit.run.record.interrupted or saved.interrupted else status
+
+
+def _save(run: "Run", destination: "Destination", *, report: bool) -> "Saved":
+    """Ctrl-C, before or now, skips a report that would take long, and never the draws."""
+    from bayesdsl.results import save
+
+    rows = sum(table.length for table in run.graph.dataset.tables)
+    is_hurried = run.record.interrupted and (run.draws.size > QUICK_REPORT_VALUES or rows > QUICK_REPORT_ROWS)
+    try:
+        if not is_hurried:
+            return save(run, destination, report=report)
+    except KeyboardInterrupt:
+        pass
+    saved = save(run, destination, report=False)
+    skipped = [f"The report was skipped. `bayesdsl report {saved.folder}` writes it."] * report
+    return replace(saved, warnings=(*saved.warnings, *skipped), interrupted=True)
 
 
 def _run_many(

@@ -14,7 +14,7 @@ from bayesdsl import results
 from bayesdsl.data import Dataset, Label
 from bayesdsl.data.cells import tidy_name
 from bayesdsl.data.header import Wanted
-from bayesdsl.errors import ModelError, Source, UserError
+from bayesdsl.errors import DataError, ModelError, Source, UserError
 from bayesdsl.mcmc import Progress, Settings
 from bayesdsl.model import build_graph, wanted_names
 from bayesdsl.syntax import parse
@@ -151,6 +151,8 @@ def _fit_level(task: _Task) -> tuple[results.Rendered, Outcome]:
     graph = build_graph(
         parse(job.source), task.dataset, drop_missing=job.options["drop_missing"], subset=job.options["subset"]
     )
+    if not graph.has_target and not any(len(each.values) for each in graph.observations.values()):
+        raise DataError("every outcome of this level is empty, so a fit would only return the prior.")
     settings = replace(job.settings, seed=derived_seed(job.settings.seed, task.label))
     run = fit_graph(graph, settings, {**job.options, "level": task.label})
     rendered = None if run.record.interrupted else results.render(run, report=job.report)

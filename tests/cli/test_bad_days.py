@@ -9,10 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from command_line import COMMAND
+from command_line import COMMAND, Cli
 
 import bayesdsl
 from bayesdsl.bundled import bundled_folder
+from bayesdsl.results import folder as run_folder
 
 MODEL = "효과 ~ normal(0, 10); x ~ normal(효과, 1)"
 RUN = ("run", "m.bmodel", "data.csv", "--seed", "1", "--out", "run")
@@ -26,19 +27,27 @@ def inputs(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     Path("data.csv").write_text("x\n2.5\n3.5\n")
 
 
+def hear_ctrl_c() -> None:
+    """Tests that run in the background inherit deafness to it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_ctrl_c_on_a_terminal_keeps_the_draws_so_far() -> None:
+def test_ctrl_c_on_a_terminal_keeps_the_draws_so_far_even_if_pressed_twice() -> None:
     screen, terminal = os.openpty()
     endless = ("--sampler", "rwm", "--draws", "5000000", "--thin", "2000", "--warmup", "200")
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
     with subprocess.Popen(
-        [*COMMAND, *RUN, *endless], stdout=subprocess.PIPE, stderr=terminal, env=environment
+        [*COMMAND, *RUN, *endless], stdout=subprocess.PIPE, stderr=terminal, env=environment, preexec_fn=hear_ctrl_c
     ) as process:
         try:
             shown = b""
             # The bar is drawn ten times a second, so by then there are draws.
             while shown.count(b"sampling") < 5:
                 assert select.select([screen], [], [], 60)[0], shown
+                shown += os.read(screen, 10_000)
+            process.send_signal(signal.SIGINT)
+            while b"Stopping" not in shown:
                 shown += os.read(screen, 10_000)
             process.send_signal(signal.SIGINT)
             while process.poll() is None:
@@ -54,6 +63,19 @@ def test_ctrl_c_on_a_terminal_keeps_the_draws_so_far() -> None:
     assert 0 < fit.run.draws.shape[1] < 5_000_000
     assert not fit.verdict.ok
     assert "partial" in fit.verdict.text()
+
+
+def test_ctrl_c_while_a_finished_run_is_written_keeps_it(cli: Cli, monkeypatch: pytest.MonkeyPatch) -> None:
+    def interrupted(*_: object) -> None:
+        monkeypatch.setattr(run_folder, "encode", encode)
+        raise KeyboardInterrupt
+
+    encode = run_folder.encode
+    monkeypatch.setattr(run_folder, "encode", interrupted)
+    done = cli(*RUN)
+    assert done.status == 130
+    assert "`bayesdsl report run` writes it" in done.stderr
+    assert bayesdsl.load("run").verdict.ok
 
 
 def test_a_closed_pipe_costs_nothing() -> None:

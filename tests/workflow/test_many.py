@@ -56,6 +56,12 @@ def test_a_level_that_fails_does_not_stop_the_others(cli: Cli) -> None:
     assert pd.read_csv("fits/levels.csv")["status"].tolist() == ["failed", "ok", "ok", "ok"]
 
 
+def test_a_level_with_no_outcome_does_not_pass_off_the_prior(cli: Cli) -> None:
+    done = cli("run", *BY, "--seed", "1", model=MODEL, data="site,y\nn,1\ns,\n")
+    assert done.status == 3
+    assert "site `s` (failed): every outcome of this level is empty" in done.stderr
+
+
 def test_a_level_may_lack_a_label_that_the_table_has(cli: Cli) -> None:
     model = 'a ~ normal(0, 1); b ~ normal(0, 1); y ~ normal(a + b * (arm == "drug"), 1)'
     done = cli("run", *BY, "--seed", "1", model=model, data="site,arm,y\nn,drug,1\nn,none,2\ns,none,1\n")
