@@ -1,10 +1,13 @@
 """The standard random numbers that draws are made from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bayesdsl import ir
-from bayesdsl.distributions.formulas import LOG_TWO, Tails, from_upper_tail
+from bayesdsl.distributions.formulas import LOG_TWO, Formula, Tails, from_upper_tail
 from bayesdsl.ir import Axis, Expr
+
+ATTEMPTS = 300
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,15 @@ class Noise:
 
     def random(self, kind: str, *arguments: Expr) -> Expr:
         return ir.random(kind, self.axes, *arguments)
+
+    def until(self, draw: Callable[["Noise"], Expr], accepts: Formula) -> Expr:
+        """The first draw that is accepted, or the last of `ATTEMPTS`."""
+        return ir.converge(
+            [0.0, draw(self)],
+            lambda now: [now[0] + 1, draw(self)],
+            lambda now: accepts(now[1]) | ir.is_nan(now[1]) | (now[0] >= ATTEMPTS),
+            ATTEMPTS,
+        )[1]
 
     def uniform(self) -> Expr:
         return self.random("random")

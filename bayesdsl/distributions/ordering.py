@@ -12,8 +12,6 @@ from bayesdsl.distributions.supports import INCREASING, all_hold
 from bayesdsl.distributions.transforms import Event
 from bayesdsl.ir import Axis, Expr
 
-ATTEMPTS = 300
-
 
 def ordered(law: Law, axis: Axis) -> Law:
     """A vector along `axis`. As in Stan, the density is the product of the elements', and is not rescaled."""
@@ -57,12 +55,7 @@ def _draw_unlike(law: Law, event: Event, noise: Noise) -> Expr:
     def is_increasing(x: Expr) -> Expr:
         return all_hold(INCREASING.requirements("x", x, event))
 
-    _, drawn = ir.converge(
-        [0.0, law.sample(noise)],
-        lambda now: [now[0] + 1, law.sample(noise)],
-        lambda now: is_increasing(now[1]) | (now[0] >= ATTEMPTS),
-        ATTEMPTS,
-    )
+    drawn = noise.until(law.sample, is_increasing)
     if not law.proper:
         return ir.where(is_increasing(drawn), drawn, NAN)
 

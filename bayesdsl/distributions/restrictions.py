@@ -6,6 +6,7 @@ from dataclasses import replace
 from bayesdsl import ir
 from bayesdsl.distributions.formulas import (
     INF,
+    NAN,
     TINY,
     Tails,
     choose,
@@ -15,9 +16,12 @@ from bayesdsl.distributions.formulas import (
     smaller,
 )
 from bayesdsl.distributions.law import Formulas, Law
+from bayesdsl.distributions.noise import Noise
 from bayesdsl.distributions.supports import Requirement
 from bayesdsl.ir import Expr
 
+LEAST_LOG_MASS = -1e12
+"""Past this, rounding in the log density outweighs its difference from the log mass, and would make false peaks."""
 LEVEL = 1e-5
 """A log density that varies by less than this over an interval is integrated there by the midpoint rule."""
 
@@ -37,8 +41,15 @@ def truncated(law: Law, lower: Expr | None, upper: Expr | None) -> Law:
     for name, bound, other, wrong_end in (("lower", lower, end, INF), ("upper", upper, start, -INF)):
         if bound is not None:
             requirements.append(_leaves_room(law, name, bound, ir.const(wrong_end) if other is None else other))
-    formulas = _normalised(law, lower, upper) if law.proper else _restricted(law, start, end)
-    return replace(
+    if law.proper:
+        log_kept = _log_mass(law, lower, upper)
+        formulas = _normalised(law, lower, upper, log_kept)
+        name, bound = ("lower", lower) if lower is not None else ("upper", upper)
+        assert bound is not None
+        requirements.append(Requirement(log_kept > LEAST_LOG_MASS, name, bound, "leave some probability in the range"))
+    else:
+        formulas = _restricted(law, start, end)
+    cut = replace(
         law,
         formulas=replace(formulas, lower=start, upper=end),
         support=replace(law.support, description=f"{law.description}, within its `lower` and `upper` bounds"),
@@ -47,6 +58,17 @@ def truncated(law: Law, lower: Expr | None, upper: Expr | None) -> Law:
         is_normal=False,
         log_concave_in_link=False,
     )
+    if not law.proper or law.formulas.quantile is not None:
+        return cut
+    return replace(cut, formulas=replace(cut.formulas, draw=lambda noise: _draw_within(law, cut, noise)))
+
+
+def _draw_within(law: Law, cut: Law, noise: Noise) -> Expr:
+    """By rejection, which is far cheaper than a search of the CDF. That is kept for a range that is seldom hit."""
+    drawn = noise.until(law.sample, cut.allows)
+    # A search for NaN ends at once.
+    target = (ir.where(cut.allows(drawn), NAN, tail) for tail in noise.tails())
+    return ir.where(cut.allows(drawn), drawn, cut.quantile(*target))
 
 
 def _leaves_room(law: Law, name: str, bound: Expr, other: Expr) -> Requirement:
@@ -62,9 +84,7 @@ def _restricted(law: Law, start: Expr | None, end: Expr | None) -> Formulas:
     return replace(law.formulas, draw=lambda noise: start + (end - start) * noise.uniform())
 
 
-def _normalised(law: Law, lower: Expr | None, upper: Expr | None) -> Formulas:
-    log_kept = _log_mass(law, lower, upper)
-
+def _normalised(law: Law, lower: Expr | None, upper: Expr | None, log_kept: Expr) -> Formulas:
     def tails(x: Expr) -> Tails:
         after = x + 1 if law.discrete else x
         above = _log_mass(law, choose(ir.equal(x, 0.0), TINY, x) if law.has_atom else after, upper)

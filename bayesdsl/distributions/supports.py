@@ -22,6 +22,8 @@ class Requirement:
     parameter: str
     value: Expr
     must: str
+    found: str = "it is {:.10g}"
+    """How to say what `value` is at a breach."""
     guarded: bool = True
     """False where a breach makes the density NaN or zero by itself, so that no check need run with it."""
     event_axes: tuple[Axis, ...] = ()
@@ -69,13 +71,13 @@ def all_hold(requirements: Iterable[Requirement]) -> Expr:
 
 def _sums_to_one(name: str, x: Expr, event: Event) -> list[Requirement]:
     total = ir.sum(x, event.axis)
-    return [Requirement(ir.abs(total - 1) <= TOLERANCE, name, total, "sum to 1")]
+    return [Requirement(ir.abs(total - 1) <= TOLERANCE, name, total, "sum to 1", "it sums to {:.10g}")]
 
 
 def _increases(name: str, x: Expr, event: Event) -> list[Requirement]:
     position = ir.iota(event.axis)
     previous = element(x, event.axis, ir.maximum(position - 1, 0.0))
-    return [Requirement(x >= previous, name, x, "be in increasing order")]
+    return [Requirement(x >= previous, name, x, "be in increasing order", "{:.10g} follows a larger one")]
 
 
 def _is_covariance(name: str, x: Expr, event: Event) -> list[Requirement]:
@@ -83,14 +85,18 @@ def _is_covariance(name: str, x: Expr, event: Event) -> list[Requirement]:
     room = TOLERANCE**2 * ir.abs(variance * event.along_twin(variance))
     pivots = event.diagonal(ir.cholesky(x, event.axis, event.twin))
     return [
-        Requirement(ir.square(x - event.transpose(x)) <= room, name, x, "be symmetric"),
-        Requirement(pivots > 0.0, name, variance, "be positive definite", guarded=False),
+        Requirement(
+            ir.square(x - event.transpose(x)) <= room, name, x, "be symmetric", "{:.10g} differs from its mirror image"
+        ),
+        Requirement(pivots > 0.0, name, variance, "be positive definite", "it is not", guarded=False),
     ]
 
 
 def _is_correlation(name: str, x: Expr, event: Event) -> list[Requirement]:
     diagonal = event.diagonal(x)
-    has_ones = Requirement(ir.abs(diagonal - 1) <= TOLERANCE, name, diagonal, "have ones on its diagonal")
+    has_ones = Requirement(
+        ir.abs(diagonal - 1) <= TOLERANCE, name, diagonal, "have ones on its diagonal", "it has {:.10g}"
+    )
     return [has_ones, *_is_covariance(name, x, event)]
 
 

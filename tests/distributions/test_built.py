@@ -65,6 +65,15 @@ def test_draws_far_out_without_a_closed_form(law: Law, points: list[float]) -> N
     assert_follows(sample(law, 1000), law, np.array(points))
 
 
+def test_a_bound_too_far_out_to_compute_makes_no_false_peak() -> None:
+    def logpdf(sigma: ir.Expr) -> ir.Expr:
+        return between(law_of("normal", -1, sigma), 0, INF).logpdf(ir.square(sigma))
+
+    # This far out the law is exponential, with mean sigma^2.
+    np.testing.assert_allclose(at(logpdf, [1e-3, 1e-5]), -1 - 2 * np.log([1e-3, 1e-5]), atol=1e-4)
+    assert not (at(logpdf, np.geomspace(1e-7, 1e-200, 50)) > -INF).any()
+
+
 @pytest.mark.parametrize("sigma", [1e3, 1e6, 1e12, 1e30])
 def test_a_vague_law_cut_to_a_short_interval_is_uniform(sigma: float) -> None:
     law = between(law_of("normal", 0, sigma), 1, 3)
