@@ -90,7 +90,7 @@ class NonCentred(Surface):
     def __init__(self, context: Context, target: Target, centring: Centring) -> None:
         super().__init__(context, target)
         self._centring = centring
-        self._weights = np.zeros(2 * len(centring.coordinates))
+        self._weights = np.zeros(centring.weight_count)
 
     def score(self, points: Floats, rng: np.random.Generator) -> Scored:
         written = self._centring.to_written(np.ascontiguousarray(points), self._weights)
