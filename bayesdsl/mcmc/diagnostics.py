@@ -1,6 +1,8 @@
 """Rank-normalised R-hat, effective sample sizes and Monte Carlo errors (Vehtari et al. 2021), many at a time."""
 
+import functools
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -107,11 +109,13 @@ def _diagnose_block(halves: Floats, scores: Floats) -> Floats:
     return np.array([error, effective_size(bulk), np.minimum(*tails), np.fmax(_r_hat(bulk), _r_hat(folded))])
 
 
+@functools.lru_cache(maxsize=1)
 def _normal_scores(size: int) -> Floats:
     """The normal score of each rank from 1 to `size`, in steps of a half, which ties need."""
-    from scipy.special import ndtri
-
-    return np.asarray(ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)))
+    shares = (np.arange(2, size + 2) / 2 - 3 / 8) / (size + 1 / 4)
+    # SciPy's quantile function is faster, but importing it takes longer than most runs do.
+    lower = np.fromiter(map(NormalDist().inv_cdf, shares.tolist()), np.float64, size)
+    return np.concatenate([lower, -lower[-2::-1]])
 
 
 def _ranked(ordered: Floats, places: Integers, scores: Floats) -> Floats:

@@ -250,7 +250,9 @@ class Nuts:
             else:
                 metric = fit_metric(offsets, slopes, self._metric, self.target.cost, self._random)
         if self._weights is not None and rough:
-            scales = self._weights.learn(*(each.reshape(-1, size) for each in (points, gradients, written)))
+            scales = self._weights.learn(
+                *(each.reshape(-1, size) for each in (points, gradients, written)), self._random
+            )
             metric.scales[self._weights.centring.coordinates] = scales
             self._weights = None if self._weights.is_needless else self._weights
             self._place(written[:, -1])

@@ -37,11 +37,20 @@ class Centring(Protocol):
 
     Each is written as if its data were one normal observation y of precision k. With `q = 1 + k * scale**2`, the
     sampler moves u, and the model sees `location + scale * z`, where `z = k * scale * (y - location) / q + u / sqrt(q)`.
-    So k = 0 is fully non-centred, and a large k is centred. `weights` holds every coordinate's k, then every y.
+    So k = 0 is fully non-centred, and a large k is centred. The elements of a vector with a joint prior are
+    standardised together, and if it is short its k is a matrix. `weights` holds every k, then every y.
     """
 
     @property
     def coordinates(self) -> Integers: ...
+    @property
+    def shapes(self) -> Sequence[tuple[int, int, int]]:
+        """For each run of `coordinates`, the shape of its k: groups, a vector's length or 1, and that again or 1."""
+
+    @property
+    def weight_count(self) -> int: ...
+    def pulls(self, points: Floats) -> Floats:
+        """At points as written, the gradient in `coordinates` of all but the priors of the vectors."""
 
     def gradient(self) -> Native:
         """From a point u followed by the weights, to the log density of u followed by its gradient."""

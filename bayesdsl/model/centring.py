@@ -3,6 +3,7 @@
 After Gorinova, Moore and Hoffman (2020), with the family that `mcmc.target.Centring` describes.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ from bayesdsl.model.density import Block, Density, total
 from bayesdsl.model.dimensions import Floats, Integers
 from bayesdsl.model.recursion import solve
 from bayesdsl.model.spec import stabilized
+
+SHORT_VECTOR = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +39,32 @@ class Effect:
     def scale(self) -> ir.Expr:
         return self.factor if self.law.event is None else self.law.event.diagonal(self.factor)
 
+    @property
+    def is_coupled(self) -> bool:
+        return self.precision.axes != self.moved.axes
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        length = 1 if self.law.event is None else self.law.event.axis.length
+        return self.block.size // length, length, length if self.is_coupled else 1
+
     @cached_property
     def conditional(self) -> tuple[ir.Expr, ir.Expr]:
         """Given the stand-in observations, the Cholesky factor of z's precision, and its transpose times z's mean."""
-        pull, event = self.precision * (self.observation - self.location), self.law.event
+        gap, event = self.observation - self.location, self.law.event
         if event is None:
             root = ir.sqrt(1 + self.precision * ir.square(self.factor))
-            return root, self.factor * pull / root
-        columns = event.transpose(self.factor)
+            return root, self.factor * self.precision * gap / root
+        inner = ir.Axis("inner", event.axis.length, event.axis.fixed)
+        columns = ir.rename(self.factor, {event.axis: inner, event.twin: event.axis})
+        if self.is_coupled:
+            precision = ir.rename(self.precision, {event.axis: inner})
+            weighted = ir.sum(event.transpose(self.factor) * precision, event.twin)
+        else:
+            weighted = columns * ir.rename(self.precision, {event.axis: inner})
         identity = ir.equal(ir.iota(event.axis), ir.iota(event.twin))
-        gram = event.gram(columns * event.along_twin(ir.sqrt(self.precision)))
-        root = ir.cholesky(identity + gram, event.axis, event.twin)
-        pulled = ir.sum(columns * event.along_twin(pull), event.twin)
+        root = ir.cholesky(identity + ir.sum(weighted * event.along_twin(columns), inner), event.axis, event.twin)
+        pulled = ir.sum(weighted * ir.rename(gap, {event.axis: inner}), inner)
         return root, ir.solve_triangular(root, event.axis, event.twin, pulled)
 
     def standardised(self) -> ir.Expr:
@@ -84,7 +101,10 @@ def effects_of(density: Density) -> list[Effect]:
         if block.site in density.priors and law.location_scale is not None and law.standard is not None and block.size:
             location, scale = stabilized(law.location_scale)
             if location.symbols or scale.symbols:
-                moved, precision, observation = (ir.symbol(block.site.name, block.free.layout) for _ in range(3))
+                layout, event = block.free.layout, law.event
+                twin = (event.twin,) if event is not None and event.axis.length <= SHORT_VECTOR else ()
+                moved, observation = ir.symbol(block.site.name, layout), ir.symbol(block.site.name, layout)
+                precision = ir.symbol(block.site.name, (*layout, *twin))
                 found.append(Effect(block, law, location, scale, moved, precision, observation))
     return found
 
@@ -93,7 +113,8 @@ class Centring:
     def __init__(self, density: Density, effects: Sequence[Effect], compiler: Compiler) -> None:
         self._density, self._effects, self._compiler = density, effects, compiler
         self.coordinates: Integers = np.concatenate([e.block.start + np.arange(e.block.size) for e in effects])
-        self.in_vectors = np.concatenate([np.full(e.block.size, e.law.event is not None) for e in effects])
+        self.shapes = [effect.shape for effect in effects]
+        self.weight_count = len(self.coordinates) + sum(math.prod(shape) for shape in self.shapes)
         moved = {effect.block: effect.moved for effect in effects}
         self._moved = [moved.get(block, block.free) for block in density.blocks]
         self._weights = [*(effect.precision for effect in effects), *(effect.observation for effect in effects)]
@@ -111,10 +132,11 @@ class Centring:
 
     def pulls(self, points: Floats) -> Floats:
         def signature() -> Signature:
-            vectors = {effect.block.site: effect.block.free for effect in self._effects if effect.law.event is not None}
-            others = [prior for site, prior in self._density.priors.items() if site not in vectors]
-            slopes = ir.gradient(total(others) + self._density.likelihood, list(vectors.values()))
-            return self._density.inputs, [(slope, x.layout) for slope, x in zip(slopes, vectors.values(), strict=True)]
+            inputs = [effect.block.free for effect in self._effects]
+            sites = {effect.block.site for effect in self._effects if effect.law.event is not None}
+            others = total([prior for site, prior in self._density.priors.items() if site not in sites])
+            slopes = ir.gradient(others + self._density.likelihood, inputs)
+            return self._density.inputs, [(slope, x.layout) for slope, x in zip(slopes, inputs, strict=True)]
 
         return self._compiler.function("pulls", signature)(points)
 
