@@ -219,7 +219,8 @@ CASES = {
         + normal(Y, AB[SITE, 0] + AB[SITE, 1] * AGE, 20),
     ),
     "a Gaussian process over levels": (
-        "h ~ flat(); f[site] ~ multi_normal(soil, cov_exp_quad(soil, 1, h) + 0.1 * identity(3)); y ~ normal(f[site], 1)",
+        "h ~ flat(); f[site] ~ multi_normal(soil, cov_exp_quad(soil, 1, h) + 0.1 * identity(3))\n"
+        "y ~ normal(f[site], 1)",
         trial(g=0).assign(site=SITE + 1),
         {"f": A, "h": 2},
         stats.multivariate_normal(SOIL, kernel(SOIL, 2)).logpdf(A) + normal(Y, A[SITE]),
