@@ -66,10 +66,10 @@ class Chains:
         for name, array in arrays.items():
             self.records[name] = array.ctypes.data + array.strides[0] * np.arange(self.count)
 
-    def use(self, function: Native) -> None:
-        self._alive["function"] = function
-        self.set(function=function.address, context=function.context)
-        self.own(workspace=aligned(self.count, function.workspace_size))
+    def use(self, function: Native, role: str = "function") -> None:
+        self._alive[role] = function
+        self.set(**{role: function.address, f"{role}_context": function.context})
+        self.own(**{f"{role}_workspace": aligned(self.count, function.workspace_size)})
 
     def draw(self, count: int, stat_names: Sequence[str], cost: float) -> tuple[Floats, dict[str, NDArray[Any]]]:
         """Points and stats of up to `count` draws, each of about `cost` operations."""

@@ -23,6 +23,8 @@ LENGTH_SPREAD = 0.25
 MOST_ESS_A_DRAW = 4.0
 WEIGHT_OF_SPREADS = 5.0
 DRAW_OVERHEAD_IN_STEPS = 0.5
+# Trees are judged by the very draws that tuned them, and without their finer steps.
+TREE_DISCOUNT = 0.5
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def learn_length(chains: Chains, points: Floats, kick: float, steps: float, cost
         if chains.run(each, cost * longest) == each:
             traces = traces.reshape(-1, longest, 1 + watched.size)
             length = _best_length(trial_kick, starts, traces[:, :, 0], (traces[:, :, 1:] - centre) / unit)
-            if length.worth > (tree_worth if best is None else best.worth):
+            if length.worth > (TREE_DISCOUNT * tree_worth if best is None else best.worth):
                 best = length
     chains.set(traces=0)
     return best

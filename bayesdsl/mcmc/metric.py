@@ -4,6 +4,7 @@ This is the Fisher adaptation of Seyboldt, Carlson and Carpenter (arXiv 2603.188
 decide how many of its directions are real and worth their cost.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayesdsl.mcmc.target import Flags, Floats
 MOST_DENSE = 600
 SUBSPACE = 64
 # A multiply-add in a packed product, and the integrator's work on one coordinate, in the units of `Target.cost`.
-PRODUCT_COST, COORDINATE_COST, STEP_COST = 0.3, 8.0, 150.0
+PRODUCT_COST, COORDINATE_COST, STEP_COST = 0.6, 15.0, 400.0
 RIDGE = 1e-6
 MOST_SHRINKAGE = 1e3
 
@@ -39,12 +40,22 @@ class Metric:
     def cost(self) -> float:
         return _step_cost(*self.directions.shape)
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether a triangular factor is cheaper to apply than the directions are."""
+        return 4 * padded(self.stretches.size) >= self.scales.size
+
     def stretch(self, rows: Floats, power: float = 1.0) -> Floats:
+        if not self.stretches.size:
+            return rows
         return np.asarray(rows + (rows @ self.directions * (self.stretches**power - 1)) @ self.directions.T)
+
+    def whiten(self, offsets: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+        return self.stretch(offsets * _inverse(self.scales), -1.0), self.stretch(gradients * self.scales)
 
     def misfit(self, offsets: Floats, gradients: Floats) -> float:
         """The Fisher divergence from a standard normal, given centred draws and gradients."""
-        residuals = self.stretch(offsets * _inverse(self.scales), -1.0) + self.stretch(gradients * self.scales)
+        residuals = np.add(*self.whiten(offsets, gradients))
         return float(np.vdot(residuals, residuals)) / len(offsets)
 
     def install(self, chains: Chains) -> None:
@@ -54,7 +65,7 @@ class Metric:
         chains.share(scales=vectors[0], moving=vectors[1])
         if rank == 0:
             chains.set(form=DIAGONAL)
-        elif 4 * padded(rank) < size:
+        elif not self.is_dense:
             chains.set(form=LOW_RANK)
             chains.share(inner=pack(self.directions.T), outer=pack(self.directions * (self.stretches - 1)))
         else:
@@ -112,33 +123,43 @@ def fit_scales(offsets: Floats, gradients: Floats, previous: Metric) -> Metric:
 
 def fit_metric(offsets: Floats, gradients: Floats, previous: Metric, cost: float, rng: np.random.Generator) -> Metric:
     """The metric that promises the least work for an effective draw, from centred draws and gradients (n, size)."""
+    size, seen = offsets.shape[1], 2 * len(offsets) // 3
+    fresh = _fit(offsets, gradients, previous, lambda rank: cost + _step_cost(size, rank), rng)
+    if not previous.is_dense or size <= len(offsets) // 8:
+        return fresh
+    # A mode's curvature, or earlier windows, may know more than these draws, which then need only correct it.
+    whitened = previous.whiten(offsets, gradients)
+    correction = _fit(*whitened, Metric.diagonal(1.0 * (previous.scales > 0)), lambda rank: size + rank, rng)
+    factor = previous.stretch(correction.stretch(np.eye(size)) * correction.scales) * previous.scales
+    corrected = from_covariance(factor.T @ factor, previous.scales > 0)
+    return min(
+        (fresh, corrected),
+        key=lambda each: (cost + each.cost) * (1 + each.misfit(offsets[seen:], gradients[seen:])) ** 0.25,
+    )
+
+
+def _fit(
+    offsets: Floats, gradients: Floats, previous: Metric, cost: Callable[[int], float], rng: np.random.Generator
+) -> Metric:
     diagonal = fit_scales(offsets, gradients, previous)
-    draws, forces = offsets * _inverse(diagonal.scales), gradients * diagonal.scales
+    draws, forces = diagonal.whiten(offsets, gradients)
     if offsets.shape[1] == 1 or not np.isfinite(np.vdot(draws, draws) + np.vdot(forces, forces)):
         return diagonal
     seen = 2 * len(draws) // 3
     directions = _directions(draws[:seen], forces[:seen], rng)
-    size, unseen = len(directions), len(draws) - seen
     along, pushes = draws[seen:] @ directions, forces[seen:] @ directions
-    spread, slope = (np.einsum("ij,ij->j", each, each) / unseen + RIDGE**2 for each in (along, pushes))
-    checked = (spread / slope) ** 0.25
+    spread, slope = (np.einsum("ij,ij->j", each, each) / len(each) + RIDGE**2 for each in (along, pushes))
     gains = spread + slope - 2 * np.sqrt(spread * slope)
     order = np.argsort(-gains)
-    directions, checked, gains = directions[:, order], checked[order], gains[order]
+    directions, stretches = directions[:, order], (spread / slope)[order] ** 0.25
 
     # A step's energy error grows as its fourth power times the misfit, and a trajectory must cross the widest part.
     floor = max(diagonal.misfit(offsets[seen:], gradients[seen:]) - gains.sum(), 0.0)
-    errors = np.append(np.cumsum(((checked**-2 - 1) ** 2)[::-1])[::-1], 0.0)
-    widest = np.append(np.maximum.accumulate(np.maximum(checked, 1.0)[::-1])[::-1], 1.0)
-    ranks = [*range(0, len(checked), LANES), len(checked)]
-    rank = min(ranks, key=lambda k: (cost + _step_cost(size, k)) * widest[k] * (1 + floor + errors[k]) ** 0.25)
-    fitted = Metric(diagonal.scales, directions[:, :rank] * (diagonal.scales > 0)[:, None], checked[:rank])
-
-    def work(metric: Metric) -> float:
-        return float((cost + metric.cost) * (1 + metric.misfit(offsets[seen:], gradients[seen:])) ** 0.25)
-
-    # A mode's curvature can be better than anything that a few draws show.
-    return previous if previous.stretches.size and work(previous) < 0.95 * work(fitted) else fitted
+    errors = np.append(np.cumsum(((stretches**-2 - 1) ** 2)[::-1])[::-1], 0.0)
+    widest = np.append(np.maximum.accumulate(np.maximum(stretches, 1.0)[::-1])[::-1], 1.0)
+    ranks = [*range(0, len(stretches), LANES), len(stretches)]
+    rank = min(ranks, key=lambda k: cost(k) * widest[k] * (1 + floor + errors[k]) ** 0.25)
+    return Metric(diagonal.scales, directions[:, :rank] * (diagonal.scales > 0)[:, None], stretches[:rank])
 
 
 def _directions(draws: Floats, forces: Floats, rng: np.random.Generator) -> Floats:

@@ -31,6 +31,7 @@ MOST_ROUGH_WINDOWS = 12
 MOST_WINDOW = 2000
 MOST_WINDOW_VALUES = 20_000_000
 ROUGH_DOUBLINGS = 6
+SHORT_TREE, LONG_TREE = 6, 16
 
 
 class Nuts:
@@ -91,7 +92,7 @@ class Nuts:
         stats["step_size"] = np.full(points.shape[:2], 2 * math.atan(self._kick))
         self._divergences += int(stats["diverging"].sum())
         self._draws += stats["diverging"].size
-        return Batch(self._written(points), stats)
+        return Batch(points, stats)
 
     def objection(self) -> Trouble | None:
         if self._divergences:
@@ -156,9 +157,6 @@ class Nuts:
             self._inputs[:, : inputs.shape[1]] = inputs
             self._chains.use(self._weights.centring.gradient())
 
-    def _written(self, points: Floats) -> Floats:
-        return points if self._weights is None else self._weights.to_written(points)
-
     def _set_metric(self, metric: Metric) -> None:
         self._metric = metric
         metric.install(self._chains)
@@ -179,12 +177,12 @@ class Nuts:
         halvings = HALVINGS_AT_JUMPS if self.target.may_jump else HALVINGS
         chains.set(doublings=ROUGH_DOUBLINGS if rough else MOST_DOUBLINGS, halvings=0 if rough else halvings)
         chains.set(adapting=1, age=0 if rough else 6, kick=self._kick, acceptance_goal=self._goal)
-        chains.set(until_tree=0, tree_period=1, blockings=0, fine_share=0.0)
+        chains.set(until_tree=0, tree_period=1, blockings=0, fine_share=0.0, writer=0)
         points, stats = chains.draw(length, HAMILTONIAN_STATS, self.cost)
         self._kick = math.exp(np.median(np.log(chains.records["kick"])))
         if length:
             self._steps = float(stats["n_steps"][:, points.shape[1] // 2 :].mean())
-            self._history.append(self._written(points))
+            self._history.append(points if self._weights is None else self._weights.to_written(points))
         return points, gradients[:, : points.shape[1]], stats
 
     def _warm_up(self, settled: bool) -> None:
@@ -208,6 +206,8 @@ class Nuts:
         if not self._is_careful and points.shape[1] >= self._length(LAST_WINDOW / 2):
             self._fix_length(points)
         chains.set(adapting=0, kick=self._kick, blockings=0, fine_share=1.0 if self._is_careful else FINE_SHARE)
+        if self._weights is not None:
+            chains.use(self._weights.centring.writer(), "writer")
 
     def _schedule(self, settled: bool) -> Iterator[tuple[int, bool]]:
         """Windows' lengths, and whether each is rough: short, with cheap trees, and only to find the scales."""
@@ -216,48 +216,46 @@ class Nuts:
             yield self._length(ROUGH_WINDOW), True
             moving = before > 0
             change = np.abs(np.log(self._metric.scales[moving] / before[moving])).max(initial=0.0)
-            if len(self._history) > 1 and change < math.log(3) and not self._is_climbing:
+            if (self._weights is None or len(self._history) > 1) and change < math.log(3) and not self._is_climbing:
                 break
-        size = self._chains.size
         # Gradients say nothing of how far whole numbers range, or of what follows them.
-        least = MOST_WINDOW / 4 if self.target.discrete.any() else min(2 * size, 2 * FIRST_WINDOW)
+        least = MOST_WINDOW / 4 if self.target.discrete.any() else FIRST_WINDOW
         draws, steps = FIRST_WINDOW, math.inf
         while draws <= self._most_window:
             yield self._length(draws), False
-            # More draws help while they are too few to show the correlations, or trees are long or still shrinking.
-            is_good = self._steps < 5 or (self._steps < 12 and self._steps > 0.8 * steps)
+            # More draws help while trees are long, or still shrinking.
+            is_good = self._steps < SHORT_TREE or (self._steps < LONG_TREE and self._steps > 0.8 * steps)
             if is_good and draws >= least and not self._is_climbing:
                 break
             draws, steps = 2 * draws, self._steps
 
+    @np.errstate(all="ignore")
     def _learn(self, points: Floats, gradients: Floats, stats: Stats, *, rough: bool) -> None:
         half, size = points.shape[1] // 2, self._chains.size
         if half < 2:
-            self._is_climbing = False
             return
-        rise = np.median(stats["lp"][:, half:], axis=1) - np.median(stats["lp"][:, :half], axis=1)
+        rise = stats["lp"][:, -half:].mean(axis=1) - stats["lp"][:, :half].mean(axis=1)
         self._is_climbing = bool(rise.max() > 5 + 2 * math.sqrt(size))
         written = self._history[-1]
         if self._is_climbing:
             points, gradients, written = points[:, half:], gradients[:, half:], written[:, half:]
-        self._sweep = tune_sites(
-            self._chains, self.target.discrete, np.concatenate(self._history[-2:], axis=1).reshape(-1, size)
-        )
-        with np.errstate(all="ignore"):
-            offsets, slopes = _centred(points), _centred(gradients)
-            if rough:
-                metric = fit_scales(offsets, slopes, self._metric)
-            else:
-                metric = fit_metric(offsets, slopes, self._metric, self.target.cost, self._random)
-        if self._weights is not None and rough:
-            scales = self._weights.learn(
-                *(each.reshape(-1, size) for each in (points, gradients, written)), self._random
-            )
-            metric.scales[self._weights.centring.coordinates] = scales
+        if self._sweep:
+            recent = np.concatenate(self._history[-2:], axis=1).reshape(-1, size)
+            self._sweep = tune_sites(self._chains, self.target.discrete, recent)
+        offsets, slopes = _centred(points), _centred(gradients)
+        if not rough:
+            self._set_metric(fit_metric(offsets, slopes, self._metric, self.target.cost, self._random))
+            return
+        metric = fit_scales(offsets, slopes, self._metric)
+        if self._weights is not None:
+            rows = (each.reshape(-1, size) for each in (points, gradients, written))
+            metric.scales[self._weights.centring.coordinates] = self._weights.learn(*rows, rng=self._random)
             self._weights = None if self._weights.is_needless else self._weights
             self._place(written[:, -1])
+        elif self._metric.stretches.size and self._metric.misfit(offsets, slopes) < metric.misfit(offsets, slopes):
+            return
         self._set_metric(metric)
-        self._kick = max(self._kick, 0.1) if rough else self._kick
+        self._kick = max(self._kick, 0.1)
 
     def _fix_length(self, points: Floats) -> None:
         length = learn_length(self._chains, points, self._kick, self._steps, self._step_cost)

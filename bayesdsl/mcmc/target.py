@@ -36,7 +36,7 @@ class Centring(Protocol):
     """Coordinates whose prior has an unknown location or scale, and the family of ways to write them.
 
     Each is written as if its data were one normal observation y of precision k. With `q = 1 + k * scale**2`, the
-    sampler moves u, and the model sees `location + scale * z`, where `z = k * scale * (y - location) / q + u / sqrt(q)`.
+    sampler moves u, and the model sees `location + scale * z`, with `z = k * scale * (y - location) / q + u / sqrt(q)`.
     So k = 0 is fully non-centred, and a large k is centred. The elements of a vector with a joint prior are
     standardised together, and if it is short its k is a matrix. `weights` holds every k, then every y.
     """
@@ -54,6 +54,9 @@ class Centring(Protocol):
 
     def gradient(self) -> Native:
         """From a point u followed by the weights, to the log density of u followed by its gradient."""
+
+    def writer(self) -> Native:
+        """From a point u followed by the weights, to the point as written."""
 
     def moments(self, points: Floats) -> tuple[Floats, Floats]:
         """Location and log scale of each of `coordinates`, at points as written."""

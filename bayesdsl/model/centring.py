@@ -141,11 +141,14 @@ class Centring:
         return self._compiler.function("pulls", signature)(points)
 
     def to_written(self, points: Floats, weights: Floats) -> Floats:
+        return self.writer()(_beside(points, weights))
+
+    def writer(self) -> Function:
         def signature() -> Signature:
             written = self._written()
             return [*self._moved, *self._weights], [(written.get(x, x), x.layout) for x in self._density.inputs]
 
-        return self._compiler.function("to written", signature)(_beside(points, weights))
+        return self._compiler.function("to written", signature)
 
     def from_written(self, points: Floats, weights: Floats) -> Floats:
         def signature() -> Signature:

@@ -20,6 +20,7 @@ from bayesdsl.mcmc.machine.integrator import (
 from bayesdsl.mcmc.machine.primitives import (
     DOUBLE,
     Chain,
+    call,
     compile_entry,
     copy,
     evaluate,
@@ -203,7 +204,11 @@ def _draw(chain: Chain, row: int) -> None:
     if chain.site_count > 0:
         _sweep_discrete(chain)
     stats[0] = floats(chain.live)[LOG_DENSITY]
-    write_row(chain.points, row, position_of(chain), chain.size)
+    if chain.writer:
+        point = chain.points + row * chain.size * DOUBLE
+        call(chain.writer, position_of(chain), point, chain.writer_context, chain.writer_workspace)
+    else:
+        write_row(chain.points, row, position_of(chain), chain.size)
     if chain.adapting:
         chain.age += 1
         gain = 2 / chain.age**0.7

@@ -170,5 +170,5 @@ def write_row(table: int, row: int, source: int, length: int) -> None:
 @machine
 def evaluate(chain: Chain, position: int) -> float:
     """The first output of the chain's function. The rest follow it in `chain.result`."""
-    call(chain.function, position, chain.result, chain.context, chain.workspace)
+    call(chain.function, position, chain.result, chain.function_context, chain.function_workspace)
     return float(floats(chain.result)[0])

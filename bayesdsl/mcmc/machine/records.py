@@ -23,7 +23,7 @@ WALK_STATS = ("lp", "acceptance_rate")
 
 def _record(whole: str, real: str) -> np.dtype[np.void]:
     common = (
-        "random layers halt function context workspace result size width first last points stats adapting "
+        "random layers halt function function_context function_workspace result size width first last points stats adapting "
         "sites site_count site_ranges shears sheared_count site_moves swap_moves"
     )
     fields = [(name, "i8") for name in f"{common} {whole}".split()] + [(name, "f8") for name in real.split()]
@@ -34,7 +34,7 @@ def _record(whole: str, real: str) -> np.dtype[np.void]:
 HAMILTONIAN = _record(
     whole="live states subtrees moving scales form inner outer shaped projected gradients doublings halvings "
     "may_jump shortest longest until_tree tree_period evaluations refinements blockings steps "
-    "origins watched watched_count traces",
+    "writer writer_context writer_workspace origins watched watched_count traces",
     real="kick jitter fine_share acceptance_goal age",
 )
 
