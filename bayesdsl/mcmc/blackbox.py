@@ -50,6 +50,7 @@ class BlackBox:
 
     has_gradient = False
     may_jump = True
+    invites_modes = True
     has_proper_prior = False
     compile_time = 0.0
     centring = None

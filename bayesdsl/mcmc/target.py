@@ -113,6 +113,10 @@ class Target(Protocol):
         """Whether the density may have a step or a wall in its continuous coordinates."""
 
     @property
+    def invites_modes(self) -> bool:
+        """Whether the density has a part that often gives several modes, and so deserves a longer search."""
+
+    @property
     def has_proper_prior(self) -> bool:
         """Whether `prior_draws` follows exactly the normalised prior of `prior_and_likelihood`."""
 

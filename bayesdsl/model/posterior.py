@@ -54,6 +54,14 @@ class Posterior:
     def may_jump(self) -> bool:
         return self._compiler.once(self._key("may jump"), lambda: may_jump(self._density))
 
+    @property
+    def invites_modes(self) -> bool:
+        def has_waves_or_mixtures() -> bool:
+            nodes = ir.topological([self._density.log_density])
+            return any(node.op in ("log_add_exp", "log_sum_exp", "sin", "cos", "tan") for node in nodes if node.symbols)
+
+        return self.graph.has_target or self._compiler.once(self._key("invites modes"), has_waves_or_mixtures)
+
     @cached_property
     def has_proper_prior(self) -> bool:
         sites = [block.site for block in self._density.blocks]

@@ -47,6 +47,7 @@ class Toy:
 
     has_gradient = True
     has_proper_prior = False
+    invites_modes = True
     compile_time = 0.0
     centring = None
     groups = None
