@@ -68,8 +68,6 @@ class Builder(Evaluator):
         self.level_names = {node.name for left in lefts for node in left.indices if isinstance(node, nodes.Name)}
 
     def build(self) -> None:
-        for statement in self.outline.levels:
-            self.catalog.declare(statement)
         for group in self.order():
             self.define(group)
         for name in self.outline.names:
@@ -97,6 +95,15 @@ class Builder(Evaluator):
         if name in CONSTANTS:
             return CONSTANTS[name]
         raise self.undefined(node)
+
+    def has_shares_by_level(self, call: nodes.Call, column: str) -> bool:
+        names = self.outline.uses([call]) if call.function.name == "categorical" else []
+        for name in names:
+            for placed in self.outline.names[name].all if name in self.outline.names else ():
+                if any(isinstance(index, nodes.Name) and index.name == column for index in placed.left.indices[-1:]):
+                    return True
+                names += [each for each in self.outline.uses([placed.statement]) if each not in names]
+        return False
 
     def undefined(self, node: nodes.Name) -> UserError:
         near = did_you_mean(node.name, [*self.outline.names, *self.catalog.names(), *CONSTANTS])

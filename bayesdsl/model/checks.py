@@ -42,9 +42,12 @@ def check_names(builder: Builder) -> None:
             )
 
 
-def check_levels(builder: Builder) -> None:
+def declare_levels(builder: Builder) -> None:
+    for statement in builder.outline.levels:
+        builder.catalog.declare(statement)
     for column in (column for statement in builder.outline.levels for column in statement.columns):
-        if not builder.catalog.has(column.name) and column.name not in builder.outline.names:
+        is_simulated = column.name in builder.outline.names and bool(builder.outline.names[column.name].tildes)
+        if not builder.catalog.sources_named(column.name) and not is_simulated:
             near = did_you_mean(column.name, builder.catalog.names())
             raise ModelError(f"`levels` is for a column, and the data has no `{column.name}`.{near}", column.span)
 
@@ -114,6 +117,13 @@ def _check_unknown_indices(builder: Builder) -> None:
                 )
 
 
+def check_settings(builder: Builder) -> None:
+    catalog = builder.catalog
+    for name in sorted(catalog.dataset.settings - catalog.used_arrays.keys()):
+        near = did_you_mean(name, (each.name for each in variables_in(builder.program)))
+        raise ModelError(f"--set gives `{name}`, which the model does not use.{near}")
+
+
 def check_slips(builder: Builder, variables: Mapping[str, Variable]) -> None:
     catalog = builder.catalog
     has_observations = any(outcome.observed for outcome in builder.observed.values())
@@ -128,9 +138,6 @@ def check_slips(builder: Builder, variables: Mapping[str, Variable]) -> None:
                     f"goes unused. Write `{column}` if you meant that, or pick a name less like it.",
                     variable.span,
                 )
-    for name in catalog.dataset.settings - catalog.used_arrays.keys():
-        near = did_you_mean(name, (each.name for each in variables_in(builder.program)))
-        raise ModelError(f"--set gives `{name}`, which the model does not use.{near}")
     is_used = bool(catalog.sources or catalog.used_arrays.keys() - catalog.dataset.settings)
     is_given = bool(catalog.tables or catalog.dataset.arrays.keys() - catalog.dataset.settings)
     if is_given and not (is_used and (has_observations or builder.targets)):

@@ -130,13 +130,15 @@ class Catalog:
 
     def key(self, name: str, home: Table | None, joined: Table | None) -> Source | None:
         """For an index that several tables have: the column that points at the others' rows."""
-        found = [each for each in self._matches(name) if each[0].table is not joined]
         if len(list(self._matches(name))) < 2:
             return None
-        sources = [self._bound(*each) for each in found]
+        sources = [source for source in self.sources_named(name) if source.table is not joined]
         at_home = [source for source in sources if source.table is home]
         repeated = [source for source in sources if len(source.levels) < source.table.length]
         return next((group[0] for group in (sources, at_home, repeated) if len(group) == 1), None)
+
+    def sources_named(self, name: str) -> list[Source]:
+        return [self._bound(*each) for each in self._matches(name)]
 
     def column_of(self, table: Table, name: str) -> Source | None:
         return self._bound(self.rows_of(table), name) if name in table.columns else None

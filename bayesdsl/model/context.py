@@ -58,6 +58,10 @@ class Context(ABC):
     def index(self, node: nodes.Expression, scope: Scope, joined: Table | None = None) -> Operand:
         """An expression used as an index, where a name that several tables have is their key."""
 
+    @abstractmethod
+    def has_shares_by_level(self, call: nodes.Call, column: str) -> bool:
+        """Whether this is `categorical(p)` with a `p` that comes from an array over the column's levels."""
+
     def columns_matching(self, pattern: str) -> list[str]:
         """Frozen like a summary, so that new data with its columns in another order means the same."""
         if pattern not in self.patterns:

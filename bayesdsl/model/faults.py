@@ -48,9 +48,10 @@ def impossible_value(site: Site) -> UserError | None:
         [] if site.event else [_end(word, bound, ~possible) for word, bound in (("from", law.lower), ("to", law.upper))]
     )
     extent = f" ({' '.join(ends)})" if all(ends) and ends else ""
+    other = "use another distribution" if site.spec.categories is None else f"give `levels {site.name} = [...]`"
     return DataError(
         f"{where}: `{site.name}`{shown} is impossible under `{site.spec.family}` ({site.span.place}): it must be "
-        f"{law.description}{extent}. Correct the data, or use another distribution.\n{site.span.excerpt()}"
+        f"{law.description}{extent}. Correct the data, or {other}.\n{site.span.excerpt()}"
     )
 
 

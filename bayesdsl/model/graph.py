@@ -37,7 +37,7 @@ class Graph:
         self.latent = self._latent()
         self.variables = self._variables()
         self.observations = {name: Observation(self.variables[name], each) for name, each in builder.observed.items()}
-        self.reported = tuple(variable for variable in self.variables.values() if _is_reported(variable))
+        self.reported = tuple(variable for variable in self.variables.values() if self._is_reported(variable))
         self.dataset = builder.catalog.used_dataset()
         self.unused_columns = tuple(builder.catalog.unused())
 
@@ -129,11 +129,14 @@ class Graph:
                 add(name, builder.catalog.used_arrays[name] if source is None else source.cells(), node.span)
         return found
 
-
-def _is_reported(variable: Variable) -> bool:
-    if variable.role != "derived":
-        return variable.role in ("unknown", "predicted") and math.prod(variable.shape) > 0
-    return 0 < math.prod(variable.shape) <= MOST_DERIVED_ELEMENTS and not any(dim.is_rows for dim in variable.dims)
+    def _is_reported(self, variable: Variable) -> bool:
+        """What is left out for its size, `ask` works out from the draws."""
+        size = math.prod(variable.shape)
+        if variable.role == "derived":
+            return 0 < size <= MOST_DERIVED_ELEMENTS and not any(dim.is_rows for dim in variable.dims)
+        if variable.role == "predicted" and variable.name not in self.builder.outline.names:
+            return size <= MOST_DERIVED_ELEMENTS
+        return variable.role in ("unknown", "predicted") and size > 0
 
 
 def build_graph(
@@ -158,6 +161,7 @@ def build_graph(
             kept[place] = np.delete(kept.get(place, np.arange(error.table.length)), error.rows)
             if not len(kept[place]):
                 raise DataError(f"--drop-missing leaves no rows of {error.table.origin}.\n{error}") from None
+    checks.check_settings(graph.builder)
     if purpose == "fit":
         if not subset:
             checks.check_slips(graph.builder, graph.variables)
@@ -178,8 +182,14 @@ def with_outcomes(graph: Graph, outcomes: Mapping[str, Floats]) -> Graph:
 def _checked(builder: Builder, subset: bool) -> Graph:
     builder.is_subset = subset
     checks.check_names(builder)
-    checks.check_levels(builder)
-    builder.build()
+    checks.declare_levels(builder)
+    try:
+        builder.build()
+    except RecursionError:
+        raise ModelError(
+            f"{builder.program.source.name}: its functions, or names that need each other, nest too deeply. "
+            "Use a `for` loop for what repeats."
+        ) from None
     checks.check_statements(builder)
     graph = Graph(builder)
     for variable in graph.reported:

@@ -121,6 +121,8 @@ def _by_label(
 ) -> Value:
     """`labelled` has the labels of the positions along `dim`: its own, or those of a joined table's key."""
     levels, codes = index.levels(), index.codes()
+    if not ir.is_constant(codes):
+        context.unknown_indices.append(UnknownIndex(codes, scope.taken, scope.is_certain, levels, array, span))
     if levels is dim:
         return Value(codes, index.dims)
     places = labelled.find(levels.labels.tolist())

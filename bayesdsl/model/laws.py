@@ -168,7 +168,9 @@ def specify(written: Written, frame: Frame) -> Spec:
         return distributions.ordered(bind(exprs), frame.axes[-1]) if is_sorted else bind(exprs)
 
     components = tuple(component.name for component in written.components)
-    return Spec(written.name, tuple(arguments), bind_all, modifiers, is_sorted, components)
+    has_categories = not components and FAMILIES[written.name].categories
+    categories = written.parameters[-1].value.dims[-1] if has_categories else None
+    return Spec(written.name, tuple(arguments), bind_all, modifiers, is_sorted, components, categories)
 
 
 def _check_left(written: Written, frame: Frame, rank: int, is_sorted: bool) -> None:

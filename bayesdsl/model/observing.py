@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayesdsl import ir
 from bayesdsl.distributions import FAMILIES
-from bayesdsl.errors import DataError, ModelError
+from bayesdsl.errors import DataError, ModelError, Span
 from bayesdsl.model import laws
 from bayesdsl.model.context import Context
 from bayesdsl.model.dimensions import Dimension, Dims, Flags, Floats, axes_of, shape_of
@@ -100,7 +100,7 @@ def _reading(context: Context, base: Operand, placed: Placed) -> tuple[ir.Expr, 
                 f"List them from lowest to highest: `levels {base.name} = [...]`.",
                 placed.left.span,
             )
-        if levels.has_text or levels.is_declared or (base.name in context.level_names and family.name == "categorical"):
+        if levels.has_text or levels.is_declared or context.has_shares_by_level(placed.call, base.name):
             return base.codes() + 1, levels, 1.0
     if declared is not None and declared.has_text:
         return base.codes() + 1, base.levels(), 1.0
@@ -205,6 +205,7 @@ def add_sites(outcome: Outcome, specify: Callable[[Piece], Spec]) -> None:
         spec, span = specify(piece), piece.placed.statement.span
         if laws.is_ordered(piece.placed.call):
             raise ModelError(f"`ordered=true` is for unknowns, but `{outcome.name}` is data.", span)
+        _check_categories(outcome, spec, span)
         leading, empty = _by_draw(piece, outcome.empty)
         places = np.unravel_index(piece.positions, outcome.empty.shape) if outcome.dims else ()
         has_parts = any(hole.is_partial for hole in holes)
@@ -234,6 +235,22 @@ def add_sites(outcome: Outcome, specify: Callable[[Piece], Spec]) -> None:
                     positions,
                 )
             )
+
+
+def _check_categories(outcome: Outcome, spec: Spec, span: Span) -> None:
+    """Labels are counted in their order, which gives each its own chance only if the chances are for just them."""
+    labels, shares = outcome.labels, spec.categories
+    if labels is None or shares is None:
+        return
+    count = len(shares) + (spec.family != "categorical")
+    is_by_other_labels = spec.family == "categorical" and shares.kind == "levels"
+    if count != len(labels) or (is_by_other_labels and not np.array_equal(shares.labels, labels.labels)):
+        given = f"is for {shares.label_summary()}" if is_by_other_labels else f"has {count} categories"
+        raise ModelError(
+            f"`{outcome.name}` has the {len(labels)} labels {labels.label_summary()}, but this distribution {given}. "
+            f"Make them agree; `levels {outcome.name} = [...]` can list labels that no row has.",
+            span,
+        )
 
 
 def _elements(array: ir.Expr, dims: Dims, places: Sequence[NDArray[np.intp]], piece: Piece) -> ir.Expr:

@@ -7,6 +7,7 @@ from functools import cached_property
 from bayesdsl import ir
 from bayesdsl.distributions import Law, censored_logpdf, simplify
 from bayesdsl.errors import Span
+from bayesdsl.model.dimensions import Dimension
 
 CENSORING = ("right_censored", "left_censored", "interval_end")
 MODIFIERS = (*CENSORING, "weight")
@@ -29,6 +30,8 @@ class Spec:
     modifiers: Mapping[str, Argument] = field(default_factory=dict)
     is_ordered: bool = False
     components: tuple[str, ...] = ()
+    categories: Dimension | None = None
+    """For an outcome of 1..K, the dimension of its chances or cutpoints."""
 
     @cached_property
     def law(self) -> Law:

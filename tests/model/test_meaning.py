@@ -6,7 +6,7 @@ import pytest
 from graphs import AGE, DRUG, SITE, SOIL, TRIAL, Y, graph_of, trial, with_gaps
 from scipy import special, stats
 
-from bayesdsl.model import own_scale_density, query
+from bayesdsl.model import build_graph, own_scale_density, query
 
 A = np.array([0.3, -0.7, 1.1])
 B = np.array([0.4, -0.2])
@@ -257,6 +257,18 @@ CASES = {
         {"p": P},
         stats.dirichlet([2, 2, 2]).logpdf(P) + np.log(P) @ [3, 2, 1],
     ),
+    "shares by numbers that are labels": (
+        "p[g] ~ dirichlet(2); g ~ categorical(p)",
+        trial(g=[0, 5, 5, 7, 5, 0]),
+        {"p": P},
+        stats.dirichlet([2, 2, 2]).logpdf(P) + np.log(P) @ [2, 3, 1],
+    ),
+    "categories that are numbers, one of them unseen": (
+        "p[1:3] ~ dirichlet(2); g ~ categorical(p); b[g] ~ flat(); y ~ normal(b[g], 1)",
+        trial(g=1 + 2 * DRUG),
+        {"p": P, "b": B},
+        stats.dirichlet([2, 2, 2]).logpdf(P) + np.log(P) @ [3, 0, 3] + normal(Y, B[DRUG]),
+    ),
     "weights for each row": (
         "b ~ flat(); w = inv_logit(b * soil); y ~ mixture([w, 1 - w], normal(0, 1), cauchy(b, 1), weight=cured + 1)",
         trial(),
@@ -365,6 +377,12 @@ def test_dropping_rows_drops_only_those_that_need_an_empty_cell():
     expected = normal(Y[kept], 0.1 * np.where(DRUG, AGE, SOIL[SITE])[kept])
     assert own_scale_density(graph)({"b": 0.1}) == pytest.approx(expected)
     assert "Dropped 2 of the 6 rows" in graph.notes[-1]
+
+
+def test_the_saved_columns_give_the_same_graph():
+    graph = graph_of('levels arm = ["placebo", "drug"]; b ~ flat(); y ~ normal(b * age, 1)', trial())
+    again = build_graph(graph.program, graph.dataset)
+    assert own_scale_density(again)({"b": 0.1}) == pytest.approx(normal(Y, 0.1 * AGE))
 
 
 def test_roles_and_what_is_reported():

@@ -72,6 +72,13 @@ CLINICS = pd.DataFrame({"site": ["Seoul", "Busan", "Daegu"], "beds": [3, 1, 2]})
         ("R ~ lkj_corr(2); y ~ normal(m, 1)", re.escape("R[1:K, 1:K]")),
         ("a[1:1e12] ~ flat(); y ~ normal(m, 1)", "the limit is"),
         ("for i in 1:1e5 { for j in 1:1e5 { target += m } }", "the limit is"),
+        ("p[1:4] ~ dirichlet(1); pain ~ categorical(p)", "has the 3 labels .* has 4 categories"),
+        ("p[site] ~ dirichlet(1); pain ~ categorical(p)", "this distribution is for `Busan`"),
+        ("cured ~ ordered_logistic(m, [0])", "`cured` is 0.*levels cured ="),
+        (
+            "\n".join(f"def f{i}(x) = f{i + 1}(x)" for i in range(600)) + "\ndef f600(x) = x; y ~ normal(f0(m), 1)",
+            "nest",
+        ),
         ("chain = m; y ~ normal(m, 1)", "reserved name"),
     ],
 )
@@ -88,6 +95,11 @@ def test_a_mistake_in_the_model(text, message):
         ('y ~ normal(m * (arm == "drug"), 1)', trial(arm=with_gaps(TRIAL["arm"], 2)), "`arm` is empty"),
         ("a[site] ~ flat(); y ~ normal(a[site], 1)", trial(site=with_gaps(TRIAL["site"], 2)), "`site` is empty"),
         ("for t in 2:6 { y[t] ~ normal(m * y[t - 1], 1) }", trial(y=with_gaps(Y, 0)), "`y` is empty"),
+        (
+            "p[1:4] ~ dirichlet(1); g ~ categorical(p); a[g] ~ flat(); y ~ normal(a[g], 1)",
+            trial(g=[1, 2, 4, 4, None, 1]),
+            "when `g` is 3",
+        ),
         ("y ~ normal(m, 1)", trial(y=np.nan), "every cell of `y` is empty"),
         ("y ~ normal(m * other, 1)", [trial(), pd.DataFrame({"other": AGE})], "never line up by position"),
         ("y ~ normal(m * beds[cured + 1], 1)", [trial(), CLINICS], "never line up by position"),
