@@ -88,10 +88,12 @@ class Value:
     def differs(self, other: Scalar) -> Value:
         return self._binary("fcmp une" if self.kind == DOUBLE else "icmp ne", self, other, FLAG)
 
-    def select(self, yes: Scalar, no: Scalar) -> Value:
+    def select(self, yes: Scalar, no: Scalar, *, usually: bool | None = None) -> Value:
         kind = next((each.kind for each in (yes, no) if isinstance(each, Value)), DOUBLE)
-        a, b, flag = self.builder.alike(kind, yes, no, self)
-        return self.builder.pure(kind, a.lanes, f"select {flag}, {a}, {b}", flag, a, b)
+        a, b = self.builder.alike(kind, yes, no)
+        a, b = self.builder.lift(a, kind, self.lanes), self.builder.lift(b, kind, self.lanes)
+        hint = "" if usually is None else f", !prof {self.builder.expectation(usually)}"
+        return self.builder.pure(kind, a.lanes, f"select {self}, {a}, {b}{hint}", self, a, b)
 
     def cast(self, code: str, kind: str) -> Value:
         return self.builder.pure(kind, self.lanes, f"{code} {self} to {type_of(kind, self.lanes)}", self)
@@ -173,6 +175,8 @@ class Builder:
 
     def join(self, parts: list[Value]) -> Value:
         """A vector of these scalars."""
+        if len(parts) == 1:
+            return parts[0]
         whole = Value(self, "poison", parts[0].kind, len(parts))
         for index, part in enumerate(parts):
             whole = self.pure(whole.kind, whole.lanes, f"insertelement {whole}, {part}, i32 {index}", whole, part)
@@ -208,6 +212,12 @@ class Builder:
         suffix = "f64" if args[0].lanes == 1 else f"v{args[0].lanes}f64"
         return self.pure(DOUBLE, args[0].lanes, self.call_text(args[0].type, f"llvm.{name}.{suffix}", *args), *args)
 
+    def expectation(self, usually: bool) -> str:
+        """Metadata for a condition that nearly always has this value."""
+        weights = "i32 1000, i32 1" if usually else "i32 1, i32 1000"
+        self.declarations[f'!{usually:d} = !{{!"branch_weights", {weights}}}'] = None
+        return f"!{usually:d}"
+
     def any(self, flags: Value) -> Value:
         if flags.lanes == 1:
             return flags
@@ -227,7 +237,7 @@ class Builder:
         self.do(f"store {value}, {pointer}, align 8")
 
     @contextmanager
-    def _scope(self, *, is_barrier: bool) -> Iterator[None]:
+    def scope(self, *, is_barrier: bool = False) -> Iterator[None]:
         depth = len(self.scopes)
         scope = Scope(depth, depth if is_barrier else self.scopes[-1].floor)
         self.scopes.append(scope)
@@ -244,7 +254,7 @@ class Builder:
         counter, body, end = self.variable(INT), self.name(), self.name()
         self.store(counter, self.lift(0, INT))
         is_entered = count > 0
-        with self._scope(is_barrier=False):
+        with self.scope():
             self.do(f"br {is_entered}, label %{body}, label %{end}\n{body}:")
             index = self.load(counter, INT)
             yield index
@@ -256,8 +266,7 @@ class Builder:
     def rarely(self, condition: Value) -> Iterator[None]:
         """Code that runs only if the condition holds, which it seldom does."""
         body, end = self.name(), self.name()
-        self.declarations['!0 = !{!"branch_weights", i32 1, i32 1000}'] = None
-        with self._scope(is_barrier=True):
-            self.do(f"br {condition}, label %{body}, label %{end}, !prof !0\n{body}:")
+        with self.scope(is_barrier=True):
+            self.do(f"br {condition}, label %{body}, label %{end}, !prof {self.expectation(False)}\n{body}:")
             yield
             self.do(f"br label %{end}\n{end}:")

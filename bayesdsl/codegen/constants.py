@@ -69,14 +69,17 @@ def _simplified(node: Expr) -> Expr:
     return node
 
 
-def shift_of(index: Expr) -> tuple[ir.Axis, int] | None:
-    """The axis and the whole number c such that this index is the position along that axis plus c, if there are any."""
+def shift_of(index: Expr, length: int) -> tuple[ir.Axis, int] | None:
+    """An axis and a whole number whose sum points where this index does, on an axis of `length` or off it."""
     if index.op == "iota":
         return index.detail, 0
-    if index.op != "data" or len(index.axes) != 1 or not index.detail.values.size:
+    if index.op != "data" or len(index.axes) != 1:
         return None
     values = index.detail.values
-    first = float(values[0])
-    if not (first.is_integer() and abs(first) < 2**30 and values[-1] == first + len(values) - 1):
+    inside = np.flatnonzero((values >= 0) & (values < length))
+    if not len(inside):
         return None
-    return (index.layout[0], int(first)) if np.array_equal(values, first + np.arange(len(values))) else None
+    shift = int(values[inside[0]]) - int(inside[0])
+    expected = np.arange(max(-shift, 0), min(len(values), length - shift))
+    is_shift = np.array_equal(inside, expected) and np.array_equal(values[inside], expected + shift)
+    return (index.layout[0], shift) if is_shift else None

@@ -1,5 +1,6 @@
 """Turns a schedule into LLVM instructions."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,8 +13,13 @@ from bayesdsl.codegen.nest import Nest
 from bayesdsl.codegen.reductions import REDUCERS
 from bayesdsl.codegen.schedule import REDUCTIONS, Loop, Statement, schedule
 from bayesdsl.ir import Axis, Expr
+from bayesdsl.ir.evaluator import CHEAP
 from bayesdsl.ir.node import LOOPS
 from bayesdsl.ir.rewrite import loop_result
+
+# How many accumulators take turns in a short sum.
+TURNS = 4
+LONGEST_SHORT_LOOP = 5
 
 
 def store_node(value: Expr, buffer: Buffer, axes: frozenset[Axis]) -> Expr:
@@ -21,11 +27,20 @@ def store_node(value: Expr, buffer: Buffer, axes: frozenset[Axis]) -> Expr:
     return Expr("store", (value,), buffer, axes)
 
 
+def _is_short_sum(item: Statement | Loop, depth: int) -> bool:
+    """Whether this is an innermost loop so short that each step would wait for the last one's addition."""
+    if isinstance(item, Statement) or len(item.members) > LONGEST_SHORT_LOOP:
+        return False
+    is_plain = all(len(each.path) == depth + 1 and each.node.op in (*CHEAP, "sum", "take") for each in item.members)
+    return is_plain and any(each.node.op == "sum" for each in item.members)
+
+
 class Emitter:
     def __init__(self, nest: Nest, nodes: Sequence[Expr]) -> None:
         self.nest, self.builder, self.memory = nest, nest.builder, nest.memory
         self.used = set(nodes)
-        self.accumulators: dict[Expr, list[Buffer]] = {}
+        self.accumulators: dict[Expr, list[list[Buffer]]] = {}
+        self.turn = 0
 
     def run(self, roots: Sequence[Expr], states: Sequence[Expr] = ()) -> None:
         self.block(schedule(roots, frozenset(self.nest.positions), frozenset(states)), 0)
@@ -36,15 +51,19 @@ class Emitter:
             for statement in members:
                 if statement.storage_depth() == depth:
                     self.make_room(statement)
+            turns = TURNS if self.nest.lane_axis and _is_short_sum(item, depth) else 1
             with ExitStack() as reductions:
                 for statement in members:
                     if statement.kept == depth and statement.node.op in (*REDUCTIONS, "scatter_add"):
-                        reductions.enter_context(self.accumulating(statement))
-                if isinstance(item, Loop):
-                    with self.nest.along(item.axis):
+                        reductions.enter_context(self.accumulating(statement, turns))
+                if isinstance(item, Statement):
+                    self.statement(item.node)
+                elif turns > 1:
+                    for self.turn in self.nest.several_at_a_time(item.axis, turns):
                         self.block(item.body, depth + 1)
                 else:
-                    self.statement(item.node)
+                    with self.nest.along(item.axis):
+                        self.block(item.body, depth + 1)
 
     def results(self, loop: Expr) -> dict[int, Expr]:
         results = {i: loop_result(loop, i) for i in range(len(loop.detail.states))}
@@ -64,7 +83,7 @@ class Emitter:
                     nest.buffers[each] = nest.allocate(each.axes)
 
     @contextmanager
-    def accumulating(self, statement: Statement) -> Iterator[None]:
+    def accumulating(self, statement: Statement, turns: int) -> Iterator[None]:
         nest, node = self.nest, statement.node
         if node.op == "scatter_add":
             with nest.over(node.axes):
@@ -75,14 +94,18 @@ class Emitter:
         # If this reduction's outermost loop is to be the vector loop, each lane gets its own accumulators.
         is_across = nest.lane_axis is None
         lane_axis = nest.lane_axis or statement.path[statement.kept]
-        held = [self.memory.allocate(nest.remaining(node.axes), lane_axis) for _ in reducer.initial]
-        self.accumulators[node] = held
-        with nest.over(node.axes, in_turn=True):
-            for buffer, start in zip(held, reducer.initial, strict=True):
-                nest.store(buffer, start)
+        axes = nest.remaining(node.axes)
+        sets = [[self.memory.allocate(axes, lane_axis) for _ in reducer.initial] for _ in range(turns)]
+        self.accumulators[node] = sets
+        with nest.over(axes, in_turn=True):
+            for held in sets:
+                for buffer, start in zip(held, reducer.initial, strict=True):
+                    nest.store(buffer, start)
         yield
-        with nest.over(node.axes, in_turn=True):
-            total = reducer.close([nest.load(buffer) for buffer in held])
+        with nest.over(axes, in_turn=True):
+            total = functools.reduce(
+                reducer.merge, [reducer.close([nest.load(each) for each in held]) for held in sets]
+            )
             nest.define(node, reducer.across_lanes(total) if is_across else total)
 
     def statement(self, node: Expr) -> None:
@@ -112,7 +135,8 @@ class Emitter:
                 nest.define(node, lower(node, [nest.read(arg) for arg in args], self.memory))
 
     def accumulate(self, node: Expr) -> None:
-        nest, reducer, buffers = self.nest, REDUCERS[node.op], self.accumulators[node]
+        nest, reducer, sets = self.nest, REDUCERS[node.op], self.accumulators[node]
+        buffers = sets[self.turn % len(sets)]
         held, term = [nest.load(buffer) for buffer in buffers], nest.number(node.args[0])
         live = nest.live if nest.lane_axis in node.detail else None
         for buffer, new, old in zip(buffers, reducer.add(held, term), held, strict=True):

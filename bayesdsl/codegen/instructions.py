@@ -5,6 +5,8 @@ import math
 import operator
 from collections.abc import Callable
 
+import numpy as np
+
 from bayesdsl.codegen import vectormath
 from bayesdsl.codegen.builder import DOUBLE, FLAG, POINTER, Value
 from bayesdsl.codegen.library import exported_address
@@ -64,7 +66,7 @@ def lower(node: Expr, args: list[Value], memory: Memory) -> Value:
     """A truth value stays a flag until something needs it as a number."""
     op = node.op
     if op == "where":
-        return as_flag(args[0]).select(as_number(args[1]), as_number(args[2]))
+        return as_flag(args[0]).select(as_number(args[1]), as_number(args[2]), usually=_usual_truth(node, args[0]))
     if op in ("and", "or"):
         return as_flag(args[0]) & as_flag(args[1]) if op == "and" else as_flag(args[0]) | as_flag(args[1])
     numbers = [as_number(arg) for arg in args]
@@ -78,6 +80,15 @@ def lower(node: Expr, args: list[Value], memory: Memory) -> Value:
         least, most = bounds(node.args[0])
         return vectormath.log1p(numbers[0], is_modest=least > -1 and most < math.inf)
     return OF_NUMBERS[op](*numbers)
+
+
+def _usual_truth(choice: Expr, condition: Value) -> bool | None:
+    """A scan's special case for its first step should be a branch, which adds nothing to the wait for each step."""
+    if not choice.states or choice.args[0].op != "data" or condition.lanes > 1:
+        return None
+    values = choice.args[0].detail.values
+    true = np.count_nonzero(values)
+    return True if true >= values.size - 1 else False if true <= 1 else None
 
 
 def _call_scipy(name: str, x: Value, memory: Memory) -> Value:

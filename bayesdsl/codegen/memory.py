@@ -154,13 +154,23 @@ class Memory:
         lanes = max(pointer.lanes, access.run)
         if pointer.lanes == 1 and access.mask is None:
             return builder.load(pointer, buffer.kind, lanes, is_constant=buffer.is_constant)
-        if access.mask and lanes == 1:
+        if access.mask is None:
+            # A gather instruction is no quicker on most processors, and far slower on some.
+            each = (buffer.pointer.at(builder.lift(access.offset, INT).lane(lane)) for lane in range(lanes))
+            return builder.join([builder.load(one, is_constant=buffer.is_constant) for one in each])
+        if lanes == 1:
             missing = self.slot(int(np.array(np.nan).view(np.int64)), "NaN")
             return builder.load(access.mask.select(pointer, missing), is_constant=buffer.is_constant)
         mask = builder.lift(access.mask or 1, FLAG, lanes)
         args = (pointer, builder.lift(8, "i32"), mask, builder.lift(math.nan, DOUBLE, lanes))
         text = builder.call_text(type_of(DOUBLE, lanes), _masked("load", "gather", pointer, lanes), *args)
         return builder.pure(DOUBLE, lanes, text, *args) if buffer.is_constant else builder.here(DOUBLE, lanes, text)
+
+    def load_indices(self, buffer: Buffer, positions: Mapping[Axis, Position]) -> Value:
+        """Lane by lane, which is how they will be used."""
+        access = self.access(buffer, positions)
+        pointers = (buffer.pointer.at(access.offset, "i32").at(lane, "i32") for lane in range(access.run))
+        return self.builder.join([self.builder.load(p, "i32", is_constant=True).cast("sext", INT) for p in pointers])
 
     def store(self, buffer: Buffer, positions: Mapping[Axis, Position], value: Value) -> None:
         builder, access = self.builder, self.access(buffer, positions)

@@ -46,6 +46,18 @@ class Nest:
             self.lane_axis = None if is_vector else self.lane_axis
             del self.positions[axis]
 
+    def several_at_a_time(self, axis: Axis, count: int) -> Iterator[int]:
+        """A loop inside the vector loop whose body is written `count` times, then once more for what is left."""
+        length = self.memory.length(axis)
+        rounded = length & -count
+        for first, end, copies in ((0, rounded, count), (rounded, length - rounded, 1)):
+            with self.builder.loop(end, copies) as index:
+                for copy in range(copies):
+                    self.positions[axis] = Position(index + first + copy, is_loop=True)
+                    with self.builder.scope():
+                        yield copy
+        del self.positions[axis]
+
     @contextmanager
     def over(self, axes: Iterable[Axis], *, in_turn: bool = False) -> Iterator[None]:
         """Loops over those of the axes that are not already being looped over."""
@@ -108,7 +120,7 @@ class Nest:
         if index.op == "const" and is_inside(index, axis.length):
             return Position(int(index.detail))
         if index.op == "data" and is_inside(index, axis.length):
-            return Position(self.load(self._data(index, "i32")).cast("sext", INT))
+            return Position(self.memory.load_indices(self._data(index, "i32"), self.positions))
         value = self.number(index)
         inside = (value >= 0.0) & (value < length.cast("sitofp", DOUBLE))
         return Position(inside.select(value, 0.0).cast("fptosi", "i32").cast("sext", INT), inside=inside)

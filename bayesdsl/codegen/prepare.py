@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from bayesdsl import ir
 from bayesdsl.codegen.constants import fold, shift_of, without_partials
 from bayesdsl.codegen.expansions import expand
+from bayesdsl.codegen.factors import regrouped, scalars_last
 from bayesdsl.codegen.matrices import library_call
 from bayesdsl.codegen.sums import split_sums
 from bayesdsl.codegen.unroll import Unrolled, elements, short_axes
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.intervals import Range
 from bayesdsl.ir.node import make
+from bayesdsl.ir.renames import merge_axes, mergeable_axes
 
 LONGEST_AXIS = 2**30
 
@@ -29,12 +31,16 @@ def prepare(exprs: Sequence[Expr], layouts: Sequence[Sequence[Axis]]) -> Program
     if any(axis.length > LONGEST_AXIS for node in ir.topological(exprs) for axis in node.axes):
         raise ValueError(f"an axis cannot be longer than {LONGEST_AXIS:,}")
     exprs = ir.transform(fold(without_partials(exprs)), _without_simple_scatter)
-    exprs = fold(expand(exprs))
+    exprs = ir.transform(fold(exprs), _renames_by_iota)
+    names = mergeable_axes(exprs, layouts)
+    layouts = [[names.get(axis, axis) for axis in layout] for layout in layouts]
+    exprs = fold(expand(merge_axes(exprs, names)))
     short = short_axes(exprs)
     unrolled = Unrolled(exprs, short)
     places = [list(elements(short.intersection(layout))) for layout in layouts]
     values = [unrolled.get(expr, at) for expr, each in zip(exprs, places, strict=True) for at in each]
-    values = _machine_forms(fold(split_sums(fold(ir.transform(values, _cumsum_as_scan)))))
+    values = scalars_last(split_sums(fold(ir.transform(values, _cumsum_as_scan))))
+    values = _machine_forms(fold(regrouped(values)))
     remaining = iter(values)
     pieces = [[(at, next(remaining)) for at in each] for each in places]
     return Program(layouts, pieces, any(node.op == "call" for node in ir.topological(values)))  # type: ignore[arg-type]
@@ -49,13 +55,21 @@ def _without_simple_scatter(_: Expr, node: Expr) -> Expr:
     for axis, index in indices.items():
         if not index.axes:
             hit &= ir.equal(ir.floor(index), ir.iota(axis))
-        elif (shift := shift_of(index)) and shift[0] in over:
+        elif (shift := shift_of(index, axis.length)) and shift[0] in over:
             over.remove(shift[0])
             back[shift[0]] = position = ir.iota(axis) - shift[1]
             hit &= (position >= 0) & (position < ir.count(shift[0]))
         else:
             return node
     return ir.where(hit, ir.take(ir.sum(value, *over), back), 0)
+
+
+def _renames_by_iota(_: Expr, node: Expr) -> Expr:
+    if node.op != "take":
+        return node
+    shifts = [shift_of(index, axis.length) for axis, index in zip(node.detail, node.args[1:], strict=True)]
+    indices = [ir.iota(s[0]) if s and not s[1] else index for s, index in zip(shifts, node.args[1:], strict=True)]
+    return ir.rebuild(node, [node.args[0], *indices])
 
 
 def _cumsum_as_scan(_: Expr, node: Expr) -> Expr:
@@ -75,14 +89,14 @@ def _machine_forms(exprs: Sequence[Expr]) -> list[Expr]:
             source = node.args[0]
             if source.op == "iota":
                 source = ir.data(ir.value_of(source, [source.detail]), [source.detail])
-            return make("take", (source, *map(_as_shift, node.args[1:])), node.detail, node.axes)
+            return make("take", (source, *map(_as_shift, node.args[1:], node.detail)), node.detail, node.axes)
         return library_call(node, scanned if node.states else frozenset())
 
     return ir.transform(exprs, visit)
 
 
-def _as_shift(index: Expr) -> Expr:
-    if index.op != "data" or (shift := shift_of(index)) is None:
+def _as_shift(index: Expr, onto: Axis) -> Expr:
+    if index.op != "data" or (shift := shift_of(index, onto.length)) is None:
         return index
     axis, by = shift
     shifted = make("shifted", (ir.iota(axis),), by)

@@ -15,6 +15,7 @@ from bayesdsl.ir.node import LOOPS, PRIMITIVES, size_of
 from bayesdsl.ir.rewrite import close_loop, loop_result, placeholder, take_or_nan
 
 LONGEST_UNROLLED = 12
+LONGEST_PICKED = 6
 MOST_EXTRA_INSTRUCTIONS = 2500
 INSTRUCTIONS_IN_A_FUNCTION = 25
 MATRIX = ("cholesky", "solve_triangular", "solve")
@@ -35,6 +36,10 @@ def short_axes(exprs: Sequence[Expr]) -> frozenset[Axis]:
         for axis in span
         if 0 < axis.length <= LONGEST_UNROLLED and any(other.length >= axis.length for other in span - {axis})
     }
+    # Picking elements out of a vector, or running along it, takes longer than a few scalars.
+    picked = [node.detail[:1] for node in nodes if node.op == "cumsum"]
+    picked += [[a for a, i in zip(n.detail, n.args[1:], strict=True) if not i.axes] for n in nodes if n.op == "take"]
+    chosen |= {axis for axes in picked for axis in axes if 0 < axis.length <= LONGEST_PICKED}
     chosen -= {node.detail.axis for node in nodes if node.op == "scan"}
     while True:
         for node in nodes * 2:

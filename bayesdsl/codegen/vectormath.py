@@ -39,8 +39,7 @@ STIRLING_FROM = 8.0
 def by_lane(call: Callable[..., Value], *args: Value) -> Value:
     """Applies a function of scalars to each lane."""
     builder, lanes = args[0].builder, max(arg.lanes for arg in args)
-    results = [call(*(arg.lane(i) for arg in args)) for i in range(lanes)]
-    return results[0] if lanes == 1 else builder.join(results)
+    return builder.join([call(*(arg.lane(i) for arg in args)) for i in range(lanes)])
 
 
 def libm(name: str, *args: Value) -> Value:
@@ -93,14 +92,16 @@ def _power_of_two(biased: Value) -> Value:
 
 
 def exp(x: Value, *, is_negative: bool = False) -> Value:
-    # Scaling in two steps reaches the subnormal numbers and infinity.
-    x = _at_least(x, -750.0)
+    # A product that underflows is very slow on some processors, so a result that must be zero is not computed.
+    is_zero = x < -746.0
+    x = is_zero.select(0.0, x)
     bits, high, low = _reduced(x, EXPONENT_BIAS + 100) if is_negative else _reduced(_at_most(x, 710), 2 * EXPONENT_BIAS)
     r = high + low
     near_one = _fma(r, _fma(r, _series(r, EXP_SERIES), 1.0), 1.0)
+    # Scaling in two steps reaches the subnormal numbers and infinity.
     if is_negative:
-        return near_one * _power_of_two(bits) * 2.0**-100
-    return near_one * _power_of_two(bits >> 1) * _power_of_two(bits - (bits >> 1))
+        return is_zero.select(0.0, near_one * _power_of_two(bits) * 2.0**-100)
+    return is_zero.select(0.0, near_one * _power_of_two(bits >> 1) * _power_of_two(bits - (bits >> 1)))
 
 
 def expm1(x: Value) -> Value:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from bayesdsl.ir import arrays
 from bayesdsl.ir.elementwise import attach_partials, where
@@ -59,14 +60,17 @@ def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
     """The same operation on other arguments."""
     if all(new is old for new, old in zip(args, node.args, strict=True)):
         return node
-    detail = node.detail
-    match node.op:
-        case op if op in PRIMITIVES:
+    return construct(node.op, args, node.detail)
+
+
+def construct(op: str, args: Sequence[Expr], detail: Any) -> Expr:
+    match op:
+        case _ if op in PRIMITIVES:
             return apply(op, *args)
         case "with_partials":
             return attach_partials(*args)
         case "sum" | "max" | "log_sum_exp":
-            reduced: Expr = getattr(arrays, node.op)(args[0], *detail)
+            reduced: Expr = getattr(arrays, op)(args[0], *detail)
             return reduced
         case "cumsum":
             return arrays.cumsum(args[0], *detail)

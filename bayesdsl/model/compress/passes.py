@@ -1,12 +1,14 @@
 """Rewrites each sum over rows: rows apart by the branch they take, squares collapsed, and equal rows merged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from bayesdsl import ir
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.evaluator import CHEAP
+from bayesdsl.ir.renames import merge_axes, mergeable_axes
+from bayesdsl.model.compress.chunks import sum_in_chunks
 from bayesdsl.model.compress.distinct import equal_rows
 from bayesdsl.model.compress.rows import Rows
 from bayesdsl.model.compress.squares import collapsed_squares
@@ -20,18 +22,24 @@ MOST_SPLITS = 3
 
 def compress(terms: Sequence[Expr]) -> list[Expr]:
     """Expressions of the same values that cost less to evaluate. They must already be stabilised."""
+    merged = work_before_takes(merge_axes(terms, mergeable_axes(terms)))
+    return _each_sum(_each_sum(merged, _cheaper_sum), sum_in_chunks)
+
+
+def _each_sum(exprs: Sequence[Expr], rewrite: Callable[[Expr, Axis], Expr | None]) -> list[Expr]:
+    """`rewrite` gives the sum of a summand over its longest axis, or None to leave it."""
 
     def visit(_: Expr, node: Expr) -> Expr:
         if node.op != "sum" or node.states or ir.is_constant(node):
             return node
         axis = max(node.detail, key=lambda axis: axis.length)
-        total = _cheaper_sum(node.args[0], axis, MOST_SPLITS)
+        total = rewrite(node.args[0], axis)
         return node if total is None else ir.sum(total, *(each for each in node.detail if each is not axis))
 
-    return ir.transform(work_before_takes(terms), visit)
+    return ir.transform(exprs, visit)
 
 
-def _cheaper_sum(summand: Expr, axis: Axis, splits: int) -> Expr | None:
+def _cheaper_sum(summand: Expr, axis: Axis, splits: int = MOST_SPLITS) -> Expr | None:
     if axis.length < FEWEST_ROWS or axis not in summand.axes:
         return None
     rows = Rows(axis)

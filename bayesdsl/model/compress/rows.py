@@ -64,14 +64,14 @@ class Rows:
     def new_axis(self, length: int) -> Axis:
         return Axis(self.axis.name, length)
 
-    def picked(self, exprs: Sequence[Expr], picks: Picks, axis: Axis) -> list[Expr]:
-        """The expressions at these rows, along a new axis."""
+    def picked(self, exprs: Sequence[Expr], picks: Picks, *axes: Axis) -> list[Expr]:
+        """The expressions at these rows, along a new axis for each dimension of `picks`."""
         done: dict[Expr, Expr] = {}
         for node in self.nodes(exprs):
             if ir.is_constant(node):
-                done[node] = ir.data(self.values(node)[picks], (axis, *self.others(node)))
+                done[node] = _without_repeats(self.values(node)[picks], axes, self.others(node))
             elif node.op == "state":
-                done[node] = placeholder(node.axes - {self.axis} | {axis})
+                done[node] = placeholder(node.axes - {self.axis} | set(axes))
             else:
                 args = self.arguments(node, done)
                 if node.op == "converge":
@@ -80,3 +80,12 @@ class Rows:
                 else:
                     done[node] = ir.rebuild(node, args)
         return [done.get(expr, expr) for expr in exprs]
+
+
+def _without_repeats(values: Floats, axes: Sequence[Axis], others: Sequence[Axis]) -> Expr:
+    """Data that lacks one of two new axes if it does not vary along it."""
+    for place in range(2) if len(axes) == 2 else ():
+        first = values.take([0], place)
+        if (values == first).all():
+            return ir.data(first.squeeze(place), (axes[1 - place], *others))
+    return ir.data(values, (*axes, *others))

@@ -38,7 +38,7 @@ def collapsed_squares(residual: Expr, weight: Expr, rows: Rows) -> Expr | None:
         if deviation.any():
             deviations[hole] = deviation
     # What is the same throughout a group has no part in the deviations, so those can often be pooled over groups.
-    (within,) = ir.substitute([linear], {hole: ir.const(0) for hole in means if hole not in deviations})
+    within = _without(linear, means.keys() - deviations.keys())
     pools = _classes(within, rows)
     width = sum(each[0].size for each in deviations.values())
     if pools is None or len(classes) + np.minimum(np.bincount(pools.of_row), width).sum() > WORTHWHILE * len(weights):
@@ -88,7 +88,7 @@ class _LinearForm:
         if ir.is_constant(node):
             return self.hole(scale * node)
         if depth > DEEPEST or self.parts > MOST_PARTS or rows.is_opaque(node) or self.is_by_group(node):
-            return ir.times(self.hole(scale), node)
+            return self.hole(scale) * node
         if node.op == "sum" and scale.axes.isdisjoint(node.detail):
             return ir.sum(self.of(args[0], scale, depth), *node.detail)
         if node.op == "take" and rows.parts(node) == [args[0]] and scale.axes <= {rows.axis}:
@@ -101,8 +101,16 @@ class _LinearForm:
                     return self.of(other, scale / factor if node.op == "div" else scale * factor, depth)
                 if self.is_by_group(factor):
                     inner = self.of(other, scale, depth)
-                    return ir.times(inner, 1 / factor if node.op == "div" else factor)
-        return ir.times(self.hole(scale), node)
+                    return inner / factor if node.op == "div" else inner * factor
+        return self.hole(scale) * node
+
+
+def _without(linear: Expr, holes: set[Expr]) -> Expr:
+    def visit(original: Expr, node: Expr) -> Expr:
+        factors = {"mul": node.args, "div": node.args[:1], "solve_triangular": node.args[1:]}.get(node.op, ())
+        return ir.const(0) if original in holes or ir.const(0) in factors else node
+
+    return ir.transform([linear], visit)[0]
 
 
 def _classes(linear: Expr, rows: Rows) -> Classes | None:
