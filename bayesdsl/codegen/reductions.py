@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bayesdsl.codegen import vectormath
-from bayesdsl.codegen.builder import Value
+from bayesdsl.codegen.builder import DOUBLE, Value
 from bayesdsl.codegen.instructions import larger
 
-# The product of two numbers in this range is a normal number.
-LEAST_FACTOR, LARGEST_FACTOR = 1e-300, 1e300
+LEAST_PRODUCT, LARGEST_PRODUCT = 1e-290, 1e290
 
 
 @dataclass(frozen=True)
@@ -30,22 +29,24 @@ class Reduction:
 
 
 def _multiply_in(held: Sequence[Value], x: Value) -> Sequence[Value]:
-    """A sum of logarithms is kept as a product, whose exponent is counted apart so that it cannot overflow."""
-    product, exponent = held
-    is_ordinary = (x > LEAST_FACTOR) & (x < LARGEST_FACTOR)
-    product, carried = vectormath.split_exponent(product * is_ordinary.select(x, 1.0))
-    usual = exponent + carried
-    return product, vectormath.except_where(~is_ordinary, usual, lambda: usual + _log(x) * (1 / math.log(2)))
+    """A sum of logarithms is kept as a product, which is emptied into a true sum whenever it nears a limit."""
+    (product, total), builder = held, x.builder
+    slots = [builder.variable(DOUBLE, product.lanes) for _ in held]
+    new = product * x
+    builder.store(slots[0], new)
+    builder.store(slots[1], total)
+    with builder.rarely(builder.any(~((new > LEAST_PRODUCT) & (new < LARGEST_PRODUCT)))):
+        builder.store(slots[0], builder.lift(1.0, DOUBLE, product.lanes))
+        builder.store(slots[1], _closed(held) + vectormath.log(x))
+    return [builder.load(slot, DOUBLE, product.lanes) for slot in slots]
 
 
-def _log(x: Value) -> Value:
-    return vectormath.log(x) if x.lanes > 1 else vectormath.libm("log", x)
+def _closed(held: Sequence[Value]) -> Value:
+    return vectormath.log_of_ordinary(held[0]) + held[1]
 
 
 REDUCERS = {
     "sum": Reduction((0.0,), lambda held, x: [held[0] + x], operator.itemgetter(0), operator.add),
     "max": Reduction((-math.inf,), lambda held, x: [larger(held[0], x)], operator.itemgetter(0), larger),
-    "sum_of_logs": Reduction(
-        (1.0, 0.0), _multiply_in, lambda held: _log(held[0]) + held[1] * math.log(2), operator.add
-    ),
+    "sum_of_logs": Reduction((1.0, 0.0), _multiply_in, _closed, operator.add),
 }

@@ -62,14 +62,12 @@ def _fma(a: Value, b: Scalar, c: Scalar) -> Value:
 
 
 def _series(x: Value, coefficients: Sequence[float]) -> Value:
-    """Horner's rule on the even and odd terms apart, which halves the chain of dependent operations."""
-    square, halves = x * x, []
-    for terms in (coefficients[0::2], coefficients[1::2]):
-        total = x.builder.lift(terms[-1])
-        for term in terms[-2::-1]:
-            total = _fma(square, total, term)
-        halves.append(total)
-    return _fma(x, halves[1], halves[0])
+    """Estrin's scheme, whose chain of dependent operations is far shorter than Horner's."""
+    terms = [x.builder.lift(each) for each in coefficients]
+    while len(terms) > 1:
+        pairs = [_fma(x, terms[i + 1], terms[i]) for i in range(0, len(terms) - 1, 2)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return terms[0]
 
 
 def _at_least(x: Value, least: float) -> Value:
@@ -92,16 +90,15 @@ def _power_of_two(biased: Value) -> Value:
 
 
 def exp(x: Value, *, is_negative: bool = False) -> Value:
-    # A product that underflows is very slow on some processors, so a result that must be zero is not computed.
-    is_zero = x < -746.0
-    x = is_zero.select(0.0, x)
-    bits, high, low = _reduced(x, EXPONENT_BIAS + 100) if is_negative else _reduced(_at_most(x, 710), 2 * EXPONENT_BIAS)
-    r = high + low
-    near_one = _fma(r, _fma(r, _series(r, EXP_SERIES), 1.0), 1.0)
+    held = _at_least(x, -750.0)
+    bits, high, low = (
+        _reduced(held, EXPONENT_BIAS + 100) if is_negative else _reduced(_at_most(held, 710), 2 * EXPONENT_BIAS)
+    )
     # Scaling in two steps reaches the subnormal numbers and infinity.
-    if is_negative:
-        return is_zero.select(0.0, near_one * _power_of_two(bits) * 2.0**-100)
-    return is_zero.select(0.0, near_one * _power_of_two(bits >> 1) * _power_of_two(bits - (bits >> 1)))
+    first, second = (bits, 2.0**-100) if is_negative else (bits >> 1, _power_of_two(bits - (bits >> 1)))
+    # A product that underflows is very slow on some processors, so a result that must be zero is made by a zero.
+    r, scale = high + low, (x < -746.0).select(0.0, _power_of_two(first))
+    return _fma(_fma(r * r, _series(r, EXP_SERIES), r), scale, scale) * second
 
 
 def expm1(x: Value) -> Value:
@@ -113,7 +110,7 @@ def expm1(x: Value) -> Value:
     return (x.builder.intrinsic("fabs", x) < 1e-300).select(x, half + half)
 
 
-def split_exponent(x: Value) -> tuple[Value, Value]:
+def _split_exponent(x: Value) -> tuple[Value, Value]:
     """m and k with x = m 2^k and m within a factor sqrt(2) of 1, for positive normal x."""
     moved = x.cast("bitcast", INT) + (ONE_BITS - SQRT_HALF_BITS)
     m = ((moved & (2**FRACTION_BITS - 1)) + SQRT_HALF_BITS).cast("bitcast", DOUBLE)
@@ -134,16 +131,21 @@ def _log_of_edge(x: Value, ordinary: Value) -> Value:
     return ((x > 0.0) & (x < math.inf)).select(ordinary, x.equals(0.0).select(-math.inf, (x > 0.0).select(x, math.nan)))
 
 
+def log_of_ordinary(x: Value) -> Value:
+    """For x that is finite, positive and not subnormal."""
+    return _log_of_parts(*_split_exponent(x))
+
+
 def log(x: Value) -> Value:
     is_tiny = x < SMALLEST_NORMAL
-    m, k = split_exponent(is_tiny.select(x * 2.0**54, x))
+    m, k = _split_exponent(is_tiny.select(x * 2.0**54, x))
     return _log_of_edge(x, _log_of_parts(m, is_tiny.select(k - 54.0, k)))
 
 
 def log1p(x: Value, *, is_modest: bool = False) -> Value:
     """`is_modest` promises that x is NaN, or finite and above -1."""
     u = x + 1.0
-    result = _log_of_parts(*split_exponent(u), correction=(x - (u - 1.0)) * (1.0 / u))
+    result = _log_of_parts(*_split_exponent(u), correction=(x - (u - 1.0)) * (1.0 / u))
     return result if is_modest else _log_of_edge(u, result)
 
 
@@ -166,8 +168,8 @@ def lgamma(x: Value) -> Value:
     z, product, _ = _raised(x)
     inverse = 1.0 / z
     tail = inverse * _series(inverse * inverse, [b / ((2 * k + 2) * (2 * k + 1)) for k, b in enumerate(BERNOULLI)])
-    main = _fma(z - 0.5, _log_of_parts(*split_exponent(z)) - 1.0, 0.5 * math.log(2 * math.pi) - 0.5)
-    usual = main - _log_of_parts(*split_exponent(product)) + tail
+    main = _fma(z - 0.5, log_of_ordinary(z) - 1.0, 0.5 * math.log(2 * math.pi) - 0.5)
+    usual = main - log_of_ordinary(product) + tail
     return except_where((x < SMALLEST_NORMAL) | (x > 1e300), usual, lambda: libm("lgamma", x))
 
 
@@ -175,7 +177,7 @@ def _digamma_of_positive(x: Value) -> Value:
     z, product, slope = _raised(x)
     inverse = 1.0 / z
     tail = inverse * _series(inverse * inverse, [b / (2 * k + 2) for k, b in enumerate(BERNOULLI)])
-    finite = _log_of_parts(*split_exponent(z)) - inverse * (tail + 0.5) - slope / product
+    finite = log_of_ordinary(z) - inverse * (tail + 0.5) - slope / product
     return (x < math.inf).select(finite, x)
 
 
