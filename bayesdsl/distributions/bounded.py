@@ -31,10 +31,20 @@ def uniform(lower: Expr, upper: Expr) -> Formulas:
 @distribution(PROPORTION, a=POSITIVE, b=POSITIVE)
 def beta(a: Expr, b: Expr) -> Formulas:
     """A proportion with mean `a / (a + b)`."""
+
+    def logpdf(x: Expr) -> Expr:
+        log_x, log_rest = ir.log(x), ir.log1p(-x)
+        if not special.may_cancel(x, a, b):
+            return (a - 1) * log_x + (b - 1) * log_rest - special.lbeta(a, b)
+        ours = special.log_gamma_bump(a, log_x + ir.log1p(b / a))
+        theirs = special.log_gamma_bump(b, log_rest + ir.log1p(a / b))
+        return ours + theirs - special.log_gamma_peak(a + b) - log_x - log_rest
+
     return Formulas(
-        logpdf=lambda x: (a - 1) * ir.log(x) + (b - 1) * ir.log1p(-x) - special.lbeta(a, b),
+        logpdf=logpdf,
         tails=lambda x: beta_tails(a, b, ir.log(x), ir.log1p(-x)),
         draw=lambda noise: noise.beta(a, b),
+        location_scale=(ir.log(a) - ir.log(b), special.log_gamma_spread(a, b)),
     )
 
 

@@ -10,8 +10,8 @@ from functools import cache
 from typing import NamedTuple
 
 from bayesdsl import ir
-from bayesdsl.distributions.formulas import HALF_LOG_TWO_PI, Tails, from_one_tail
-from bayesdsl.distributions.special import STIRLING_FROM, lbeta, stirling_error
+from bayesdsl.distributions.formulas import Tails, from_one_tail
+from bayesdsl.distributions.special import lbeta, log_gamma_bump
 from bayesdsl.ir import Expr
 
 PRECISION = 1e-16
@@ -90,11 +90,7 @@ def _gamma_parts(is_lower: Expr, shape: Expr, x: Expr, log_x: Expr) -> tuple[Exp
         )
 
     first = ir.where(is_lower, shape * (shape - x + 1) / (shape + 1), x - shape + 1)
-    # The plain formula's terms cancel near the mode of a large shape.
-    offset = (x - shape) / shape
-    near_mode = shape * (ir.log1p(offset) - offset) + 0.5 * ir.log(shape) - HALF_LOG_TWO_PI - stirling_error(shape)
-    is_near = (shape >= STIRLING_FROM) & (ir.abs(offset) < 0.5)
-    return ir.where(is_near, near_mode, shape * log_x - x - ir.lgamma(shape)), continued_fraction(first, term, shape)
+    return log_gamma_bump(shape, log_x - ir.log(shape)), continued_fraction(first, term, shape)
 
 
 def takes_lower_tail(a: Expr, b: Expr, x: Expr, rest: Expr) -> Expr:

@@ -1,8 +1,7 @@
 """A distribution with its arguments given: what the rest of the package asks densities, tails and draws of."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 from bayesdsl import ir
 from bayesdsl.distributions import inversion, transforms
@@ -20,7 +19,7 @@ from bayesdsl.distributions.formulas import (
 from bayesdsl.distributions.noise import Noise
 from bayesdsl.distributions.supports import REAL, Requirement, Support, all_hold
 from bayesdsl.distributions.transforms import Event, Transform
-from bayesdsl.ir import Axis, Expr
+from bayesdsl.ir import Axis, Expr, Operand
 
 LARGEST_BELOW_ONE = 1 - 2.0**-53
 
@@ -40,7 +39,9 @@ class Formulas:
     """Bounds that depend on the arguments. Both are included."""
     requirements: tuple[Requirement, ...] = ()
     location_scale: tuple[Expr, Expr] | None = None
+    """Of the unconstrained coordinate. They may be rough: any values give the right density."""
     standard: Callable[[], "Law"] | None = None
+    """Where the location and scale are exact, the law that is left, with them cancelled by hand."""
     transform: Transform | None = None
     """By default, the support's."""
 
@@ -90,7 +91,9 @@ class Law:
 
     @property
     def standard(self) -> "Law | None":
-        return None if self.formulas.standard is None else self.formulas.standard()
+        if self.formulas.standard is not None:
+            return self.formulas.standard()
+        return None if self.location_scale is None else standardised(self, *self.location_scale)
 
     def is_valid(self) -> Expr:
         return all_hold(each for each in self.requirements if each.guarded)
@@ -124,11 +127,6 @@ class Law:
         return choose(valid, self.sample(Noise(self.axes | set(axes), observed)), NAN)
 
     def transform(self) -> Transform:
-        return self._transform
-
-    @cached_property
-    def _transform(self) -> Transform:
-        """Made once, so that its free axes are the same at every call."""
         if self.formulas.transform is not None:
             return self.formulas.transform
         if self.support.transform is None:
@@ -189,14 +187,16 @@ class Law:
         return all_of(conditions)
 
 
-def logarithm_of(law: Law) -> Law:
-    """The law of log(X) for a positive X: the standard form of a scale family on its unconstrained coordinate."""
-    formulas = Formulas(
-        logpdf=lambda u: law.formulas.logpdf(ir.exp(u)) + u,
-        tails=lambda u: law.tails(ir.exp(u)),
-        draw=lambda noise: ir.log(law.sample(noise)),
-    )
-    return replace(law, formulas=formulas, support=REAL)
+def standardised(law: Law, location: Operand, scale: Operand) -> Law:
+    """The law of (u - location) / scale, where u is a scalar law's unconstrained coordinate."""
+    transform = law.transform()
+
+    def logpdf(z: Expr) -> Expr:
+        x, log_jacobian = transform.constrain(location + scale * z)
+        return law.formulas.logpdf(x) + log_jacobian + ir.log(scale)
+
+    formulas = Formulas(logpdf, draw=lambda noise: (transform.unconstrain(law.sample(noise)) - location) / scale)
+    return Law(formulas, REAL, law.requirements, law.axes)
 
 
 def _bound(from_arguments: Expr | None, fixed: float) -> Expr | None:

@@ -19,7 +19,7 @@ from bayesdsl.distributions.formulas import (
     log_cumulative_hazard,
 )
 from bayesdsl.distributions.incomplete import gamma_tails
-from bayesdsl.distributions.law import Formulas, Law, logarithm_of
+from bayesdsl.distributions.law import Formulas, Law, standardised
 from bayesdsl.distributions.noise import Noise
 from bayesdsl.distributions.supports import NON_NEGATIVE, POSITIVE, REAL, Support
 from bayesdsl.ir import Expr
@@ -27,7 +27,7 @@ from bayesdsl.ir import Expr
 
 def _scaled(formulas: Formulas, log_scale: Expr, unit: Callable[[], Law]) -> Formulas:
     """Notes that a scale is a location on the unconstrained coordinate, log(x)."""
-    return replace(formulas, location_scale=(log_scale, ir.const(1.0)), standard=lambda: logarithm_of(unit()))
+    return replace(formulas, location_scale=(log_scale, ir.const(1.0)), standard=lambda: standardised(unit(), 0.0, 1.0))
 
 
 @distribution(NON_NEGATIVE, sigma=POSITIVE, log_concave=True)
@@ -103,23 +103,37 @@ def exponential(rate: Expr) -> Formulas:
 @distribution(POSITIVE, shape=POSITIVE, rate=POSITIVE, log_concave=True)
 def gamma(shape: Expr, rate: Expr) -> Formulas:
     """The mean is `shape / rate`."""
-    formulas = Formulas(
-        logpdf=lambda x: (shape - 1) * ir.log(x) - rate * x + (shape * ir.log(rate) - ir.lgamma(shape)),
+    log_mean = ir.log(shape) - ir.log(rate)
+
+    def logpdf(x: Expr) -> Expr:
+        if special.may_cancel(x, shape):
+            return special.log_gamma_bump(shape, ir.log(x) - log_mean) - ir.log(x)
+        return (shape - 1) * ir.log(x) - rate * x + (shape * ir.log(rate) - ir.lgamma(shape))
+
+    return Formulas(
+        logpdf=logpdf,
         tails=lambda x: gamma_tails(shape, rate * x, ir.log(rate) + ir.log(x)),
         draw=lambda noise: ir.exp(noise.log_gamma(shape) - ir.log(rate)),
+        location_scale=(log_mean, special.log_gamma_spread(shape)),
     )
-    return _scaled(formulas, -ir.log(rate), lambda: gamma.bind([shape, 1.0]))
 
 
 @distribution(POSITIVE, shape=POSITIVE, scale=POSITIVE, log_concave=True)
 def inv_gamma(shape: Expr, scale: Expr) -> Formulas:
     """The reciprocal of a draw from `gamma(shape, scale)`."""
-    formulas = Formulas(
-        logpdf=lambda x: -(shape + 1) * ir.log(x) - scale / x + (shape * ir.log(scale) - ir.lgamma(shape)),
+    log_centre = ir.log(scale) - ir.log(shape)
+
+    def logpdf(x: Expr) -> Expr:
+        if special.may_cancel(x, shape):
+            return special.log_gamma_bump(shape, log_centre - ir.log(x)) - ir.log(x)
+        return -(shape + 1) * ir.log(x) - scale / x + (shape * ir.log(scale) - ir.lgamma(shape))
+
+    return Formulas(
+        logpdf=logpdf,
         tails=lambda x: gamma_tails(shape, scale / x, ir.log(scale) - ir.log(x))[::-1],
         draw=lambda noise: ir.exp(ir.log(scale) - noise.log_gamma(shape)),
+        location_scale=(log_centre, special.log_gamma_spread(shape)),
     )
-    return _scaled(formulas, ir.log(scale), lambda: inv_gamma.bind([shape, 1.0]))
 
 
 @distribution(POSITIVE, nu=POSITIVE)

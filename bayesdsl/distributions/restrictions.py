@@ -18,6 +18,7 @@ from bayesdsl.distributions.formulas import (
 from bayesdsl.distributions.law import Formulas, Law
 from bayesdsl.distributions.noise import Noise
 from bayesdsl.distributions.supports import Requirement
+from bayesdsl.distributions.transforms import REMOTE
 from bayesdsl.ir import Expr
 
 LEAST_LOG_MASS = -1e12
@@ -102,7 +103,29 @@ def _normalised(law: Law, lower: Expr | None, upper: Expr | None, log_kept: Expr
 
     # A search is left to the truncated law itself, where it starts from the bounds.
     closed_form = None if law.formulas.quantile is None else quantile
-    return Formulas(logpdf=lambda x: law.formulas.logpdf(x) - log_kept, tails=tails, quantile=closed_form)
+    return Formulas(
+        logpdf=lambda x: law.formulas.logpdf(x) - log_kept,
+        tails=tails,
+        quantile=closed_form,
+        location_scale=_rough_location_scale(law, lower, upper),
+    )
+
+
+def _rough_location_scale(law: Law, lower: Expr | None, upper: Expr | None) -> tuple[Expr, Expr] | None:
+    """Of the log or logit that frees a truncated real law, so that a hierarchy of them can be non-centred too."""
+    bounds = {side: bound for side, bound in ((1.0, lower), (-1.0, upper)) if bound is not None}
+    is_plain = all(known_truth(ir.abs(bound) <= REMOTE) for bound in bounds.values())
+    if law.location_scale is None or law.lower is not None or law.upper is not None or not is_plain:
+        return None
+    (centre, spread), location, scale = law.location_scale, ir.const(0.0), ir.const(0.0)
+    for side, bound in bounds.items():
+        # In spreads, a draw lies about `inside` from a mild bound, and 1 / -inside from one that is far out.
+        inside = side * (centre - bound) / spread
+        longer = 0.5 * (ir.where(inside < 0.0, -inside, inside) + ir.sqrt(ir.square(inside) + 4))
+        distance = ir.where(inside < 0.0, 1 / longer, longer)
+        location += (side if len(bounds) == 2 else 1.0) * ir.log(spread * distance)
+        scale += 1 / ir.sqrt(1 + ir.square(distance))
+    return location, scale
 
 
 def _log_mass(law: Law, start: Expr | None, end: Expr | None) -> Expr:

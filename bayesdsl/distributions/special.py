@@ -14,6 +14,7 @@ from bayesdsl.distributions.formulas import (
     Tails,
     choose,
     from_smaller_tail,
+    known_truth,
     log_sub_exp,
 )
 from bayesdsl.ir import Axis, Expr
@@ -55,6 +56,30 @@ def lchoose(n: Expr, k: Expr) -> Expr:
     """The log of the binomial coefficient, for real n and k; -inf where there is no way to choose."""
     fewer = choose(k <= n - k, k, n - k)
     return choose(fewer <= -1.0, -INF, log_rising(n - fewer + 1, fewer) - ir.lgamma(fewer + 1))
+
+
+def log_gamma_peak(shape: Expr) -> Expr:
+    """The log density of log(X) at its mode, for a gamma X."""
+    by_stirling = 0.5 * ir.log(shape) - HALF_LOG_TWO_PI - stirling_error(shape)
+    return choose(shape >= STIRLING_FROM, by_stirling, shape * ir.log(shape) - shape - ir.lgamma(shape))
+
+
+def log_gamma_bump(shape: Expr, offset: Expr) -> Expr:
+    """The log density of log(X) at `offset` from its mode. However large the shape, rounding cannot lift it."""
+    return shape * (offset - ir.expm1(offset)) + log_gamma_peak(shape)
+
+
+def log_gamma_spread(*shapes: Expr) -> Expr:
+    """Roughly the standard deviation of a sum of the logs of gammas."""
+    return ir.sqrt(sum((1 / shape + 1 / ir.square(shape) for shape in shapes), ir.const(0.0)))
+
+
+def may_cancel(x: Expr, *shapes: Expr) -> bool:
+    """Whether a density needs `log_gamma_bump`: an unknown `x` can sit at the mode while the shapes grow huge.
+
+    For data the textbook form is kept, because it is linear in a few sums over the rows.
+    """
+    return not ir.is_constant(x) and not any(known_truth(shape < 1e6) for shape in shapes)
 
 
 def normal_logpdf(z: Expr) -> Expr:

@@ -28,6 +28,8 @@ class Requirement:
     """False where a breach makes the density NaN or zero by itself, so that no check need run with it."""
     event_axes: tuple[Axis, ...] = ()
     """The axes of `holds` that lie within one argument, where one breach spoils the whole."""
+    equality: Expr | None = None
+    """The part of `holds` that continuous unknowns can meet only by construction, never by chance."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ class Support:
     def requirements(self, name: str, x: Expr, event: Event | None) -> list[Requirement]:
         found = [Requirement(is_finite(x), name, x, "be a finite number", guarded=False)]
         if self.lower > -INF or self.upper < INF or self.discrete:
-            found.append(Requirement(self.in_range(x), name, x, f"be {self.elements or self.description}"))
+            is_whole = ir.equal(ir.floor(x), x) if self.discrete else None
+            found.append(
+                Requirement(self.in_range(x), name, x, f"be {self.elements or self.description}", equality=is_whole)
+            )
         if self.structure is not None:
             assert event is not None
             found += self.structure(name, x, event)
@@ -71,7 +76,8 @@ def all_hold(requirements: Iterable[Requirement]) -> Expr:
 
 def _sums_to_one(name: str, x: Expr, event: Event) -> list[Requirement]:
     total = ir.sum(x, event.axis)
-    return [Requirement(ir.abs(total - 1) <= TOLERANCE, name, total, "sum to 1", "it sums to {:.10g}")]
+    holds = ir.abs(total - 1) <= TOLERANCE
+    return [Requirement(holds, name, total, "sum to 1", "it sums to {:.10g}", equality=holds)]
 
 
 def _increases(name: str, x: Expr, event: Event) -> list[Requirement]:
@@ -83,11 +89,10 @@ def _increases(name: str, x: Expr, event: Event) -> list[Requirement]:
 def _is_covariance(name: str, x: Expr, event: Event) -> list[Requirement]:
     variance = event.diagonal(x)
     room = TOLERANCE**2 * ir.abs(variance * event.along_twin(variance))
+    mirrors = ir.square(x - event.transpose(x)) <= room
     pivots = event.diagonal(ir.cholesky(x, event.axis, event.twin))
     return [
-        Requirement(
-            ir.square(x - event.transpose(x)) <= room, name, x, "be symmetric", "{:.10g} differs from its mirror image"
-        ),
+        Requirement(mirrors, name, x, "be symmetric", "{:.10g} differs from its mirror image", equality=mirrors),
         Requirement(pivots > 0.0, name, variance, "be positive definite", "it is not", guarded=False),
     ]
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from bayesdsl import ir
 from bayesdsl.distributions.factors import with_factor
@@ -130,6 +131,12 @@ def _around_zero(below: Expr, above: Expr) -> Transform:
     return Transform((), constrain, lambda x: scale * (ir.log1p(x / below) - ir.log1p(-x / above)))
 
 
+@cache
+def _free_axis(event_axis: Axis, length: int) -> Axis:
+    """The same at every call, so that a law bound again to other arguments keeps its coordinates."""
+    return Axis("free", length, event_axis.fixed)
+
+
 def free_vector(event: Event) -> Transform:
     return Transform((event.axis,), IDENTITY.constrain, IDENTITY.unconstrain)
 
@@ -166,7 +173,7 @@ def increasing(axis: Axis, lower: Expr | None, upper: Expr | None) -> Transform:
 def simplex(event: Event) -> Transform:
     """Stick-breaking in logs, under which a Dirichlet's coordinates are independent. Zeros give equal shares."""
     axis, last = event.axis, event.axis.length - 1
-    free = Axis("break", last, axis.fixed)
+    free = _free_axis(axis, last)
     position = ir.iota(axis)
     centre = -ir.log(last - ir.iota(free))
 
@@ -190,7 +197,7 @@ class _Packing:
         size, step = event.axis.length, 1 if with_diagonal else -1
         row, column = ir.iota(event.axis), ir.iota(event.twin)
         self.event = event
-        self.axis = Axis("entry", size * (size + step) // 2, event.axis.fixed)
+        self.axis = _free_axis(event.axis, size * (size + step) // 2)
         self.inside = column <= row if with_diagonal else column < row
         self.position = ir.where(self.inside, row * (row + step) / 2 + column, -1.0)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from bayesdsl import ir
-from bayesdsl.distributions import real
+from bayesdsl.distributions import real, special
 from bayesdsl.distributions.family import distribution
 from bayesdsl.distributions.formulas import HALF_LOG_TWO_PI, NAN, Formula
 from bayesdsl.distributions.law import Formulas, Law
@@ -70,13 +70,19 @@ def multi_student_t(nu: Expr, mu: Expr, cov: Expr, *, event: Event) -> Formulas:
 def dirichlet(alpha: Expr, *, event: Event) -> Formulas:
     """Shares with means `alpha / sum(alpha)`."""
     axis = event.axis
-    log_normaliser = ir.sum(ir.lgamma(alpha), axis) - ir.lgamma(ir.sum(alpha, axis))
+    total = ir.sum(alpha, axis)
+
+    def logpdf(x: Expr) -> Expr:
+        if special.may_cancel(x, alpha):
+            bumps = special.log_gamma_bump(alpha, ir.log(x) + ir.log(total / alpha))
+            return ir.sum(bumps - ir.log(x), axis) - special.log_gamma_peak(total)
+        return ir.sum((alpha - 1) * ir.log(x), axis) + (ir.lgamma(total) - ir.sum(ir.lgamma(alpha), axis))
 
     def draw(noise: Noise) -> Expr:
         log_sizes = noise.along(axis).log_gamma(alpha)
         return ir.exp(log_sizes - ir.log_sum_exp(log_sizes, axis))
 
-    return Formulas(logpdf=lambda x: ir.sum((alpha - 1) * ir.log(x), axis) - log_normaliser, draw=draw)
+    return Formulas(logpdf=logpdf, draw=draw)
 
 
 @distribution(COUNT_VECTOR, p=PROBABILITIES, log_concave=True)

@@ -125,6 +125,23 @@ def test_densities_that_are_infinite_at_an_edge_are_finite_on_the_free_scale() -
     np.testing.assert_allclose(on_free_scale(between(law_of("beta", 0.5, 0.5), 0, 1), u), expected)
 
 
+@pytest.mark.parametrize("spread", [1e-9, 1e-4, 0.05])
+@pytest.mark.parametrize(
+    "member",
+    [
+        lambda s: law_of("gamma", 1 / s**2, 3 / s**2),
+        lambda s: law_of("inv_gamma", 1 / s**2, 3 / s**2),
+        lambda s: law_of("beta_proportion", 0.3, 1 / s**2),
+        lambda s: between(law_of("normal", 2, s), 0, INF),
+        lambda s: between(law_of("normal", 2, s), -INF, 5),
+        lambda s: between(law_of("normal", 2, s), 1, 5),
+    ],
+)
+def test_the_neck_of_a_funnel_is_a_standard_normal_once_non_centred(member, spread: float) -> None:
+    z = np.array([-2.0, 0.0, 1.0])
+    np.testing.assert_allclose(at(member(spread).standard.logpdf, z), stats.norm.logpdf(z), atol=1e-4 + 5 * spread)
+
+
 def test_flat_is_only_restricted() -> None:
     law = between(law_of("flat"), 0, 3)
     assert not law.proper

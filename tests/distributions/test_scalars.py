@@ -28,6 +28,9 @@ def test_density_and_tails_match_high_precision(row: Row) -> None:
         exact = np.array([[float(value) for value in row.exact(x, arguments)] for x in points])
         # With shapes or counts in the millions, terms of 1e8 cancel.
         is_huge = any(np.ndim(each) == 0 and 1e7 <= each <= 2e7 for each in arguments)
+        axis = ir.Axis("point", len(points))
+        as_data = ir.value_of(law.logpdf(ir.data(points, [axis])), [axis])
+        np.testing.assert_allclose(as_data, exact[:, 0], rtol=1e-7 if is_huge else 1e-9, atol=1e-14)
         for method, expected in zip(METHODS, exact.T, strict=True):
             np.testing.assert_allclose(
                 at(getattr(law, method), points),

@@ -177,6 +177,7 @@ def test_transform_round_trip_and_jacobian(row: Row) -> None:
     def constrained(free: np.ndarray) -> np.ndarray:
         return ir.evaluate([x], [row.axes], {u: free})[0]
 
+    assert row.bind().transform().free_axes == transform.free_axes
     np.testing.assert_allclose(constrained(start), row.point, atol=1e-13)
     jacobian = [
         (constrained(start + step) - constrained(start - step))[row.free] / 2e-6 for step in 1e-6 * np.eye(len(start))
@@ -206,6 +207,12 @@ def test_a_sparse_dirichlet_is_finite_where_its_shares_underflow() -> None:
     x, log_jacobian = law.transform().constrain(u)
     (value,) = ir.evaluate(ir.stabilize(simplify([law.logpdf(x) + log_jacobian])), [[]], {u: [-2000.0, 900.0]})
     assert value == pytest.approx(1e-3 * (-2900 - np.log(2)) + special.gammaln(3e-3) - 3 * special.gammaln(1e-3))
+
+
+def test_a_concentrated_dirichlet_does_not_cancel() -> None:
+    x, total = ir.symbol("x", AXES[:1]), 1e18
+    (value,) = ir.evaluate([FAMILIES["dirichlet"].bind([as_data(total * P)], EVENT).logpdf(x)], [[]], {x: P})
+    assert value == pytest.approx(np.log(total / (2 * np.pi)) - 0.5 * np.log(P).sum(), abs=1e-9)
 
 
 def scaled_by_outer(s: ir.Expr, matrix: ir.Expr, event: Event) -> ir.Expr:
