@@ -12,7 +12,7 @@ from bayesdsl.distributions import INVERSE_LINKS
 from bayesdsl.errors import ModelError, Span, UserError, did_you_mean
 from bayesdsl.model import laws
 from bayesdsl.model.columns import Catalog, row_cells
-from bayesdsl.model.dimensions import Dims, Floats, element_name
+from bayesdsl.model.dimensions import Dims, Flags, Floats, element_name
 from bayesdsl.model.expressions import Evaluator
 from bayesdsl.model.frames import Frame
 from bayesdsl.model.loops import Loops, is_empty
@@ -21,7 +21,7 @@ from bayesdsl.model.outline import Outline, Placed
 from bayesdsl.model.pieces import UNUSED, Piece, assemble, lay_out, owners
 from bayesdsl.model.recursion import cycle_error, solve
 from bayesdsl.model.scope import Scope
-from bayesdsl.model.sites import Site, Subset, Term
+from bayesdsl.model.sites import Site, Term
 from bayesdsl.model.spec import Spec
 from bayesdsl.model.summaries import Elements
 from bayesdsl.model.values import Operand, Value, numeric
@@ -37,13 +37,12 @@ CONSTANTS = {
 
 @dataclass(frozen=True)
 class Pending:
-    """A piece of an array that stands as a symbol. Only `subset` of it, if some elements are fixed."""
+    """A piece of an array that stands as a symbol."""
 
     name: str
     dims: Dims
     piece: Piece
     symbol: ir.Expr
-    subset: Subset | None = None
 
 
 class Builder(Evaluator):
@@ -144,11 +143,10 @@ class Builder(Evaluator):
             spec, span = self._spec(each.piece), each.piece.placed.statement.span
             for modifier in spec.modifiers.values():
                 raise ModelError(f"`{modifier.name}=` is for observed data, but `{name}` is an unknown.", modifier.span)
-            rank, layout, positions = laws.rank_of(each.piece.placed.call), each.symbol.layout, each.piece.positions
-            if each.subset is not None:
-                spec, positions = each.subset.spec(spec), each.subset.positions(positions, rank)
-            split = len(layout) - rank
-            self.sites.append(Site(name, each.dims, span, spec, layout[:split], layout[split:], each.symbol, positions))
+            axes, split = each.piece.axes, each.piece.leading
+            self.sites.append(
+                Site(name, each.dims, span, spec, axes[:split], axes[split:], each.symbol, each.piece.positions)
+            )
 
     def abandon(self, names: Sequence[str]) -> list[ir.Expr]:
         """Forgets names that could not be finished, and gives the symbols that they leave without a distribution."""
@@ -161,7 +159,8 @@ class Builder(Evaluator):
         return symbols
 
     def _spec(self, piece: Piece) -> Spec:
-        return laws.specify(laws.read(self, piece.placed.call, piece.scope), piece.frame)
+        spec = laws.specify(laws.read(self, piece.placed.call, piece.scope), piece.frame)
+        return spec if piece.subset is None else piece.subset.spec(spec)
 
     @contextmanager
     def _working_on(self, name: str, span: Span) -> Iterator[None]:
@@ -236,10 +235,13 @@ class Builder(Evaluator):
         if not derived or not is_fixed.all():
             if len(indexed) < len(statements):
                 raise ModelError(f"`{name}` has indices elsewhere, so it needs them here.", statements[0].left.span)
-            free = [_unfixed(name, dims, piece, is_fixed) for piece in random]
+            unfixed = [_unfixed(name, dims, piece, is_fixed) for piece in random]
+            free = [Pending(name, dims, piece, ir.symbol(name, piece.axes)) for piece in unfixed]
             self._random += free
             pending = pending + free
-        return Value(assemble(dims, [(each.symbol, each.symbol.layout, _positions(each)) for each in pending]), dims)
+        return Value(
+            assemble(dims, [(each.symbol, each.symbol.layout, each.piece.positions) for each in pending]), dims
+        )
 
     def _observe(self, name: str) -> None:
         base, tildes = self.values[name], self.outline.names[name].tildes
@@ -270,24 +272,15 @@ def _value_of(placed: Placed) -> nodes.Expression:
     return placed.statement.value
 
 
-def _positions(pending: Pending) -> np.typing.NDArray[np.int64]:
-    if pending.subset is None:
-        return pending.piece.positions
-    return pending.subset.positions(pending.piece.positions, len(pending.symbol.layout) - 1)
-
-
-def _unfixed(name: str, dims: Dims, piece: Piece, is_fixed: np.typing.NDArray[np.bool_]) -> Pending:
+def _unfixed(name: str, dims: Dims, piece: Piece, is_fixed: Flags) -> Piece:
     """The part of a `~` statement that no `=` has fixed, as a reference level is."""
-    fixed = is_fixed[piece.positions]
+    fixed = piece.by_draw(is_fixed[piece.positions])
     if not fixed.any():
-        return Pending(name, dims, piece, ir.symbol(name, piece.axes))
-    leading = max(0, len(piece.axes) - laws.rank_of(piece.placed.call))
-    by_draw = fixed.reshape(math.prod(fixed.shape[:leading]), -1)
-    if by_draw.all() or (by_draw.any(axis=1) != by_draw.all(axis=1)).any():
-        element = element_name(name, dims, int(piece.positions[fixed].flat[0]))
+        return piece
+    if fixed.all() or (fixed.any(axis=1) != fixed.all(axis=1)).any():
+        element = element_name(name, dims, int(piece.positions.flat[fixed.argmax()]))
         raise ModelError(
             f"`{element}` is fixed with `=`, so it cannot also be drawn here. Leave it out of this statement's range.",
             piece.placed.left.span,
         )
-    subset = Subset.of(piece.axes[:leading], np.flatnonzero(~by_draw.any(axis=1)))
-    return Pending(name, dims, piece, ir.symbol(name, (subset.axis, *piece.axes[leading:])), subset)
+    return piece.only(~fixed.any(axis=1))

@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from bayesdsl import ir, limits
 from bayesdsl.errors import DataError, ModelError, did_you_mean, listing
 from bayesdsl.model import faults
 from bayesdsl.model.builder import Builder
+from bayesdsl.model.dimensions import shape_of
 from bayesdsl.model.indexing import outside
 from bayesdsl.model.outline import variables_in
 from bayesdsl.model.recursion import solve
 from bayesdsl.model.sites import Site, Variable
+from bayesdsl.model.spec import stabilized
 from bayesdsl.model.supports import ranges
 from bayesdsl.model.values import first_where, short
 
@@ -71,6 +73,7 @@ def check_statements(builder: Builder) -> None:
         raise fault
     _check_cycles(builder.sites)
     _check_unknown_indices(builder)
+    _check_equalities(builder.sites, observed)
 
 
 def refuse_gaps(builder: Builder, site: Site) -> None:
@@ -87,6 +90,35 @@ def _check_cycles(sites: Collection[Site]) -> None:
         for site in sites
     }
     solve(needs, {site.value: site.span for site in sites})
+
+
+def _check_equalities(sites: Sequence[Site], observed: Sequence[Site]) -> None:
+    """Chances that sum to 1 only by luck, say, leave a posterior with no volume. Any point at all shows that."""
+    smooth = {site.value: site for site in sites if not site.spec.law.discrete}
+    doubtful = [
+        (site, requirement, requirement.equality)
+        for site in (*observed, *sites)
+        for requirement in site.spec.law.requirements
+        if requirement.equality is not None and requirement.equality.symbols & smooth.keys()
+    ]
+    if not doubtful:
+        return
+    rng, supports = np.random.default_rng(0), ranges(sites)
+    values = {site.value: ir.const(float(np.clip(1, *supports[site]))) for site in supports}
+    for symbol, site in smooth.items():
+        transform = site.spec.law.transform()
+        axes = (*site.batch, *transform.free_axes)
+        values[symbol] = transform.constrain(ir.data(rng.uniform(-1, 1, shape_of(axes)), axes))[0]
+    point = solve(values, {site.value: site.span for site in sites})
+    for site, requirement, equality in doubtful:
+        holds, value = stabilized(ir.substitute([equality, requirement.value], point))
+        if first_where(~holds & (ir.abs(value) < np.inf)) is not None:
+            raise ModelError(
+                f"`{requirement.parameter}` of `{site.spec.family}` must {requirement.must} for all values of the "
+                "unknowns, and here it does not. Build it so that it does: chances from `dirichlet`, `softmax` or "
+                "`[1 - p, p]`, and whole numbers from a distribution of counts.",
+                site.span,
+            )
 
 
 def _check_unknown_indices(builder: Builder) -> None:

@@ -1,10 +1,12 @@
 """Comparisons, of numbers or of labels."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
 
 from bayesdsl import ir
+from bayesdsl.data import load
 from bayesdsl.errors import ModelError, Span, did_you_mean, listing
 from bayesdsl.model.context import Context
 from bayesdsl.model.values import Cells, Operand, Value, line_up, looked_up, numeric, short
@@ -20,7 +22,7 @@ OPERATORS: dict[str, Callable[[ir.Expr, ir.Expr], ir.Expr]] = {
 
 
 def compare(context: Context, operator: str, sides: tuple[Operand, Operand], spans: tuple[Span, Span]) -> Value:
-    left, right = sides
+    left, right = (_as_day(side, other) for side, other in (sides, sides[::-1]))
     if isinstance(left, Cells) and isinstance(right, Cells) and _are_labels(operator, left, right):
         values = _positions(context, operator, left, right, spans)
     else:
@@ -29,6 +31,17 @@ def compare(context: Context, operator: str, sides: tuple[Operand, Operand], spa
     result = OPERATORS[operator](a, b)
     context.steps.add(result)
     return Value(result, dims, is_truth=True)
+
+
+def _as_day(side: Operand, other: Operand) -> Operand:
+    """`visit > "2024-03-01"` compares days, if the column holds dates."""
+    if not (isinstance(side, Cells) and side.is_one_label and isinstance(other, Cells) and other.table is not None):
+        return side
+    column = other.table.columns.get(other.name)
+    if column is None or not re.fullmatch(r"\d{4}-\d\d-\d\d", side.name) or not column.is_numeric():
+        return side
+    written = load({"day": [side.name]}, wanted=["day"]).tables[0].columns["day"]
+    return Value(ir.const(written.numbers()[0])) if written.is_numeric() else side
 
 
 def _are_labels(operator: str, left: Cells, right: Cells) -> bool:
@@ -44,7 +57,7 @@ def _positions(
     context: Context, operator: str, left: Cells, right: Cells, spans: tuple[Span, Span]
 ) -> tuple[Value, Value]:
     """Both sides as positions among the labels of the one that is a column."""
-    if left.table is None and right.table is not None:
+    if left.is_one_label and not right.is_one_label:
         other, column = _positions(context, operator, right, left, (spans[1], spans[0]))[::-1]
         return other, column
     levels = left.levels()
@@ -55,11 +68,11 @@ def _positions(
             f"Give it with `levels {left.name} = [...]`.",
             spans[1],
         )
-    if right.table is not None:
+    if not right.is_one_label:
         return Value(left.codes(), left.dims), Value(
             looked_up(np.nan_to_num(places, nan=-1), right.codes()), right.dims
         )
-    if np.isnan(places[0]) and left.table is not None and not context.is_subset:
+    if np.isnan(places[0]) and not left.is_one_label and not context.is_subset:
         labels = [str(label) for label in levels.labels[:1000]]
         raise ModelError(
             f"`{left.name}` is never `{right.name}`. Its labels are {listing(labels)}."

@@ -3,7 +3,7 @@
 import math
 import operator
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from bayesdsl.model.dimensions import Dimension, axes_of, check_size
 from bayesdsl.model.indexing import select
 from bayesdsl.model.levels import within_levels
 from bayesdsl.model.scope import Scope
-from bayesdsl.model.values import Cells, Operand, Value, known, line_up, short, stacked, truth
+from bayesdsl.model.values import Cells, Operand, Value, known, line_up, looked_up, numeric, short, stacked, truth
 from bayesdsl.syntax import nodes, walk
 
 ARITHMETIC: dict[str, Callable[[ir.Expr, ir.Expr], ir.Expr]] = {
@@ -69,7 +69,8 @@ class Evaluator(Context):
                 taken = select(self, node.base.span, base.dims, node.indices, scope).of(base)
                 return within_levels(self, taken, node.span, scope)
             case nodes.ArrayLiteral():
-                return self._literal(node, scope)
+                items = [self.evaluate(item, scope) for item in node.items]
+                return self._combined(items, lambda values: self._literal(node, values), node.span)
             case nodes.Call():
                 is_own = node.function.name in self.functions
                 return self._expand(node, scope) if is_own else functions.call(self, node, scope, self.functions)
@@ -139,13 +140,29 @@ class Evaluator(Context):
             joined &= expr
         return Value(joined, dims, is_truth=True)
 
-    def _conditional(self, node: nodes.Conditional, scope: Scope) -> Value:
+    def _conditional(self, node: nodes.Conditional, scope: Scope) -> Operand:
         condition = truth(self.number(node.condition, scope))
-        then = self.number(node.then, scope.only_where(condition.expr))
-        otherwise = self.number(node.otherwise, scope.only_where(~condition.expr))
         spans = (node.condition.span, node.then.span, node.otherwise.span)
-        (test, a, b), dims = line_up((condition, then, otherwise), spans)
-        return Value(ir.where(test, a, b), dims, then.is_truth and otherwise.is_truth)
+
+        def choose(branches: Sequence[Value]) -> Value:
+            (test, a, b), dims = line_up((condition, *branches), spans)
+            return Value(ir.where(test, a, b), dims, all(branch.is_truth for branch in branches))
+
+        then = self.evaluate(node.then, scope.only_where(condition.expr))
+        return self._combined(
+            [then, self.evaluate(node.otherwise, scope.only_where(~condition.expr))], choose, node.span
+        )
+
+    def _combined(self, parts: Sequence[Operand], combine: Callable[[Sequence[Value]], Value], span: Span) -> Operand:
+        """Numbers combined as they are; or quoted labels, as positions among all that they have."""
+        quoted = [part for part in parts if isinstance(part, Cells) and part.table is None]
+        if not parts or len(quoted) < len(parts):
+            return combine([numeric(part) for part in parts])
+        labels = sorted({label for part in quoted for label in part.levels().labels})
+        levels = self.dims.named("label", labels, "levels")
+        codes = combine([Value(looked_up(levels.find(p.levels().labels.tolist()), p.codes()), p.dims) for p in quoted])
+        name = labels[0] if len(labels) == 1 else short(span)
+        return Cells(name, None, codes.dims, quoted[0].numbers, lambda: levels, lambda: codes.expr)
 
     def ends(self, node: nodes.Range, scope: Scope) -> tuple[ir.Expr, ir.Expr]:
         """A range's first number and how many it has."""
@@ -169,8 +186,7 @@ class Evaluator(Context):
         start = first if first.axes else ir.const(float(ir.value_of(first)))
         return Value(start + ir.iota(dim.axis()), (dim,))
 
-    def _literal(self, node: nodes.ArrayLiteral, scope: Scope) -> Value:
-        items = [self.number(item, scope) for item in node.items]
+    def _literal(self, node: nodes.ArrayLiteral, items: Sequence[Value]) -> Value:
         if not items:
             raise ModelError("an array needs at least one element.", node.span)
         exprs, inner = line_up(items, [item.span for item in node.items])

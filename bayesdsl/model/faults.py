@@ -1,6 +1,7 @@
 """Saying where and why a statement is impossible: before sampling from the data, or later at some point."""
 
 import math
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -23,10 +24,9 @@ def broken_requirement(spec: Spec, span: Span, site: Site | None = None, taken: 
             value, where = found
             argument = _argument(spec, requirement)
             varies = site is not None and bool(requirement.holds.axes & set(site.batch))
-            verb = "sums to" if "sum" in requirement.must else "is"
             return ModelError(
                 f"`{requirement.parameter}` of `{spec.family}` must {requirement.must}, "
-                f"but it {verb} {value:.10g}{f' at {where}' * varies}.",
+                f"but {requirement.found.format(value)}{f' at {where}' * varies}.",
                 span if argument is None else argument.span,
             )
     return None
@@ -47,7 +47,7 @@ def impossible_value(site: Site) -> UserError | None:
     ends = (
         [] if site.event else [_end(word, bound, ~possible) for word, bound in (("from", law.lower), ("to", law.upper))]
     )
-    extent = f" ({' '.join(ends)})" if all(ends) and ends else ""
+    extent = f" ({' '.join(ends)})" if all(ends) and ends and re.search("[`K]", law.description) else ""
     other = "use another distribution" if site.spec.categories is None else f"give `levels {site.name} = [...]`"
     return DataError(
         f"{where}: `{site.name}`{shown} is impossible under `{site.spec.family}` ({site.span.place}): it must be "

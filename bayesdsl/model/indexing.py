@@ -133,7 +133,7 @@ def _by_label(
     wrong = first_where(reachable, codes if ir.is_constant(codes) else ir.const(int(np.isnan(places).argmax())))
     if wrong is not None:
         raise _absent(array, labelled, index, levels.labels[int(wrong[0])], span)
-    return Value(looked_up(places, codes) if index.table is not None else ir.const(places[0]), index.dims)
+    return Value(ir.const(places[0]) if index.is_one_label else looked_up(places, codes), index.dims)
 
 
 def _absent(array: str, dim: Dimension, index: Cells, label: object, span: Span) -> ModelError | DataError:
@@ -144,6 +144,10 @@ def _absent(array: str, dim: Dimension, index: Cells, label: object, span: Span)
     fix = f" To give it one element for each, write `{array}[{index.name}]` where it is defined." * (
         dim.kind == "plain"
     )
+    if dim.kind == "levels" and not dim.is_declared:
+        fix = f" To give two columns one set of labels, write `levels {dim.name}, {index.name} = [...]`." * (
+            dim.name != index.name
+        )
     return DataError(
         f"`{index.name}` is `{label}` in {index.table.origin}, but `{array}` has no such label. {known_labels}{fix}",
         span,

@@ -8,7 +8,7 @@ from bayesdsl.errors import ModelError, Span
 from bayesdsl.model.dimensions import Axes, Dims, axes_of, check_size, common, describe
 from bayesdsl.model.levels import promoted
 from bayesdsl.model.scope import Scope
-from bayesdsl.model.values import Value, describe_value, moved, short, value_along
+from bayesdsl.model.values import Value, describe_value, first_where, moved, short, value_along
 from bayesdsl.syntax import nodes
 
 Argument = tuple[Value, Span]
@@ -100,6 +100,10 @@ def _outer(scope: Scope, first: Argument, second: Argument) -> Value:
 
 def _cholesky(scope: Scope, matrix: Argument) -> Value:
     value = _square(matrix, "`cholesky`", scope)
+    row, col = value.axes
+    mirrored = moved(value.expr, (row, col), (col, row))
+    if ir.is_constant(value.expr) and first_where(ir.abs(value.expr - mirrored) > 1e-8 * ir.abs(mirrored)) is not None:
+        raise ModelError(f"`cholesky` needs a symmetric matrix, and `{short(matrix[1])}` is not one.", matrix[1])
     return Value(ir.cholesky(value.expr, *value.axes), value.dims)
 
 

@@ -20,6 +20,7 @@ from bayesdsl.model.pieces import UNUSED, Piece, assemble, owners
 from bayesdsl.model.scope import Scope
 from bayesdsl.model.sites import Site, Subset
 from bayesdsl.model.spec import Spec
+from bayesdsl.model.summaries import Elements
 from bayesdsl.model.values import Cells, Operand, Value, compact, looked_up, position_among
 
 
@@ -146,22 +147,24 @@ def _level_numbers(cells: Cells) -> Floats:
 def _piece(context: Context, dims: Dims, placed: Placed, scope: Scope) -> Piece:
     scope = replace(scope, home=next((dim.table for dim in dims if dim.kind == "rows"), None))
     selection = select(context, placed.left.name.span, dims, placed.left.indices, scope)
-    if any(dim.valid is not None for dim in selection.dims):
-        raise ModelError("a left side needs the same length in every pass of its loop.", placed.left.span)
     frame = Frame(placed.left.span, selection.dims)
     axes = (*scope.loop_axes, *frame.axes)
+    # A range or a mask may be shorter in some passes of its loop than in others.
+    valid = Elements.of(Value(ir.const(1), selection.dims)).valid
     positions = np.zeros(shape_of(axes), dtype=np.int64)
     for dim, position in zip(dims, selection.positions, strict=True):
-        context.require_data(position, placed.left.span, "an index on the left")
-        positions = positions * len(dim) + ir.value_of(position, axes).astype(np.int64)
-    return Piece(placed, scope, frame, positions)
+        context.require_data(ir.where(valid, position, 0.0), placed.left.span, "an index on the left")
+        positions = positions * len(dim) + ir.value_of(ir.where(valid, position, 0.0), axes).astype(np.int64)
+    piece = Piece(placed, scope, frame, positions)
+    exists = piece.by_draw(ir.value_of(valid, axes) != 0)
+    if (exists.any(axis=1) != exists.all(axis=1)).any():
+        raise ModelError("a vector outcome needs the same length in every pass of its loop.", placed.left.span)
+    return piece if exists.all() else piece.only(exists.all(axis=1))
 
 
 def _by_draw(piece: Piece, empty: Flags) -> tuple[int, Flags]:
     """How many of the piece's axes count its draws, and which cells of each draw are empty."""
-    leading = max(0, len(piece.axes) - laws.rank_of(piece.placed.call))
-    cells = empty.ravel()[piece.positions]
-    return leading, cells.reshape(int(np.prod(cells.shape[:leading])), int(np.prod(cells.shape[leading:])))
+    return piece.leading, piece.by_draw(empty.ravel()[piece.positions])
 
 
 def _holes(name: str, piece: Piece, empty: Flags) -> list[Hole]:

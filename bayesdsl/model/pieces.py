@@ -13,6 +13,8 @@ from bayesdsl.model.dimensions import (
     Axes,
     Dimension,
     Dims,
+    Flags,
+    Floats,
     Integers,
     axes_of,
     check_size,
@@ -23,8 +25,10 @@ from bayesdsl.model.dimensions import (
 )
 from bayesdsl.model.frames import Frame
 from bayesdsl.model.indexing import mask_positions
+from bayesdsl.model.laws import rank_of
 from bayesdsl.model.outline import Placed
 from bayesdsl.model.scope import Level, Scope
+from bayesdsl.model.sites import Subset
 from bayesdsl.model.values import Cells, Value, compact, known, short
 from bayesdsl.syntax import nodes
 
@@ -39,10 +43,26 @@ class Piece:
     scope: Scope
     frame: Frame
     positions: Integers
+    subset: Subset | None = None
+    """Where the statement covers only some of the draws that it spans."""
 
     @property
     def axes(self) -> Axes:
-        return (*self.scope.loop_axes, *self.frame.axes)
+        spanned = (*self.scope.loop_axes, *self.frame.axes)
+        return spanned if self.subset is None else (self.subset.axis, *spanned[len(self.subset.indices) :])
+
+    @property
+    def leading(self) -> int:
+        """How many of the axes count a `~` statement's draws. The rest lie within one draw."""
+        return max(0, len(self.axes) - rank_of(self.placed.call))
+
+    def by_draw(self, flags: Flags) -> Flags:
+        """Flags along the axes, with a row for each draw."""
+        return flags.reshape(math.prod(flags.shape[: self.leading]), math.prod(flags.shape[self.leading :]))
+
+    def only(self, draws: Flags) -> "Piece":
+        subset = Subset.of(self.axes[: self.leading], np.flatnonzero(draws))
+        return replace(self, positions=subset.positions(self.positions, len(self.axes) - self.leading), subset=subset)
 
 
 @dataclass(frozen=True)
@@ -126,7 +146,7 @@ def _dimension(context: Context, name: str, subscripts: Sequence[Subscript], spa
     if not subscripts:
         raise ModelError(f"`:` does not say how long `{name}` is. Write a range such as `1:K`.", span)
     if all(each.labels is not None for each in subscripts):
-        labels = dict.fromkeys(str(each.labels.labels[0]) for each in subscripts if each.labels is not None)
+        labels = dict.fromkeys(label for each in subscripts if each.labels is not None for label in each.labels.labels)
         return context.dims.named(f"{name}_label", list(labels), "levels")
     numbers = np.concatenate([known(each.at.expr)[0].ravel() for each in subscripts if each.labels is None])
     if not (np.abs(numbers) < 2**53).all() or (numbers != np.round(numbers)).any():
@@ -153,7 +173,7 @@ def _piece(name: str, dims: Dims, placed: Placed, scope: Scope, written: Sequenc
     return Piece(placed, replace(scope, levels=levels), frame, positions)
 
 
-def _placed(name: str, dim: Dimension, subscript: Subscript, at: np.typing.NDArray[np.float64]) -> Integers:
+def _placed(name: str, dim: Dimension, subscript: Subscript, at: Floats) -> Integers:
     if subscript.labels is dim:
         return at.astype(np.int64)
     if subscript.labels is None and dim.kind == "plain":
@@ -205,7 +225,7 @@ def assemble(dims: Dims, parts: Sequence[tuple[ir.Expr, Axes, Integers]], rest: 
     return result
 
 
-def _index(place: Integers, owned: np.typing.NDArray[np.bool_], axes: Axes) -> ir.Expr:
+def _index(place: Integers, owned: Flags, axes: Axes) -> ir.Expr:
     """`place` where `owned`. Elsewhere it is NaN, unless that would give it more axes than one."""
     for along, axis in enumerate(axes):
         others = tuple(each for each in range(len(axes)) if each != along)

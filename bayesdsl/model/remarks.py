@@ -61,6 +61,10 @@ def warnings(builder: Builder, variables: Mapping[str, Variable], latent: Sequen
             found.append(f"`{name}` is an unknown, while the column `{unused[name.casefold()]}` goes unused.")
     real = {site.value: site for site in latent if site.spec.law.lower is None}
     for site in [*builder.sites, *(site for outcome in builder.observed.values() for site in outcome.observed)]:
+        for argument in (each for each in site.spec.arguments if each.name == "cutpoints"):
+            (source, *_) = argument.expr.args or [argument.expr]
+            if source in real and not real[source].spec.is_ordered and real[source].positions.size > 1:
+                found.append(f"{argument.span.place}: cutpoints must increase, so give their prior `ordered=true`.")
         for argument in (each for each in site.spec.arguments if each.name in SCALES):
             where = f"{argument.span.place}: `{short(argument.span)}`"
             if argument.expr in real:

@@ -85,6 +85,6 @@ def _advice(builder: Builder, names: Sequence[str], sites: Sequence[Site]) -> st
     has_range = len(sites) == 1 and not placed.loops
     left = placed.left.span.text if has_range else f"{sites[0].name}[1:{max(len(sites), sites[0].positions.size)}]"
     return (
-        f"The mixture's components can swap labels, so {listing(names)} have no fixed meaning. To tell them apart, "
-        f"write `{left} ~ {call}{'' if call.endswith('(') else ', '}ordered=true)`."
+        f"The mixture's components can swap labels, which leaves {listing(names)} with no fixed meaning. "
+        f"To tell them apart, write `{left} ~ {call}{'' if call.endswith('(') else ', '}ordered=true)`."
     )

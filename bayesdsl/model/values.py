@@ -52,12 +52,16 @@ class Cells:
 
     name: str
     table: Table | None
-    """None for a quoted label."""
+    """None for what is made of quoted labels."""
     dims: Dims
     numbers: Callable[[], ir.Expr]
     levels: Callable[[], Dimension]
     codes: Callable[[], ir.Expr]
     """Positions in `levels`."""
+
+    @property
+    def is_one_label(self) -> bool:
+        return self.table is None and len(self.levels()) == 1
 
     def mapped(self, change: Callable[[ir.Expr], ir.Expr], dims: Dims) -> "Cells":
         return replace(self, dims=dims, numbers=lambda: change(self.numbers()), codes=lambda: change(self.codes()))
@@ -117,7 +121,7 @@ def mismatch(one: Span, one_dims: Dims, other: Span, other_dims: Dims) -> ModelE
     if all(any(dim.is_rows for dim in dims) for dims in (one_dims, other_dims)) and one_dims[0] is not other_dims[0]:
         fix = "Tables never line up by position: join them on a column that both have, as in `age[patient]`."
     elif len(one_dims) == 2 or len(other_dims) == 2:
-        fix = "Arithmetic is element by element; the matrix product is `@`."
+        fix = "Nothing is repeated to fill a shape: index the smaller in a `for` loop. The matrix product is `@`."
     else:
         fix = "Only a single value, or arrays of one shape, can be combined: index one of them."
     return ModelError(f"{cause} {fix}", other)

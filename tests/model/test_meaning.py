@@ -269,6 +269,31 @@ CASES = {
         {"p": P, "b": B},
         stats.dirichlet([2, 2, 2]).logpdf(P) + np.log(P) @ [3, 0, 3] + normal(Y, B[DRUG]),
     ),
+    "labels from a condition": (
+        'g = "old" if age > 40 else "young"; b[g] ~ flat(); y ~ normal(b[g] + (g == "old") * b[["young"]][1], 1)',
+        trial(),
+        {"b": B},
+        normal(Y, np.where(AGE > 40, B[0] + B[1], B[1])),
+    ),
+    "a list of labels": (
+        'a[site] ~ flat(); y ~ normal(dot(a[["Seoul", "Busan"]], [1, 2]), 1)',
+        trial(),
+        {"a": A},
+        normal(Y, A[2] + 2 * A[0]),
+    ),
+    "a date compared": (
+        'b ~ flat(); y ~ normal(b * (day >= "2024-02-29"), 1)',
+        trial(day=["2024-02-28", "2024-02-29", "2024-03-01", "2023-12-31", "2025-01-01", "2024-01-01"]),
+        {"b": 2},
+        normal(Y, [0, 2, 2, 0, 2, 0]),
+    ),
+    "left sides of changing length": (
+        "b[1:2] ~ flat(); e = [0, 4, 6]\n"
+        "for j in 1:2 { y[(e[j] + 1):e[j + 1]] ~ normal(b[j] * age[(e[j] + 1):e[j + 1]], 1) }",
+        trial(y=with_gaps(Y, 1)),
+        {"b": B},
+        normal(np.delete(Y - B[[0, 0, 0, 0, 1, 1]] * AGE, 1)),
+    ),
     "weights for each row": (
         "b ~ flat(); w = inv_logit(b * soil); y ~ mixture([w, 1 - w], normal(0, 1), cauchy(b, 1), weight=cured + 1)",
         trial(),

@@ -79,6 +79,11 @@ CLINICS = pd.DataFrame({"site": ["Seoul", "Busan", "Daegu"], "beds": [3, 1, 2]})
             "\n".join(f"def f{i}(x) = f{i + 1}(x)" for i in range(600)) + "\ndef f600(x) = x; y ~ normal(f0(m), 1)",
             "nest",
         ),
+        ("p[1:3] ~ beta(1, 1); pain ~ categorical(p)", "must sum to 1 for all values"),
+        ("n ~ gamma(20, 1); cured ~ binomial(n, 0.2)", "whole number .* for all values"),
+        ("n ~ multinomial([0.5, 0.5]); y ~ normal(m, 1)", "number of trials"),
+        ("L = cholesky([[1, 0.9], [0, 1]]); y ~ normal(m, 1)", "needs a symmetric matrix"),
+        ('g = "old" if age > 40 else "young"; y ~ normal(m * (g == "Old"), 1)', "is never `Old`"),
         ("chain = m; y ~ normal(m, 1)", "reserved name"),
     ],
 )
