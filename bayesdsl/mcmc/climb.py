@@ -8,7 +8,7 @@ from bayesdsl.mcmc.curvature import along, frame_cost, remeasure, slope_cost, sl
 from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Flags, Floats, Integers
 
-CHEAP_WORK = 3e6
+CHEAP_WORK = 2e7
 ARRIVED = 2e-3
 LEAST_GAIN = 1e-7
 LEAST_GAIN_AT_WALLS = 1e-4
@@ -16,6 +16,7 @@ MOST_ROUNDS = 120
 ROUNDS_FOR_STRAGGLERS = 8
 HOPELESS_GAP = 30
 MEMORY = 12
+LONGEST_STEP = 4.0
 STEPS_BETWEEN_DIAGONALS = 40
 LENGTHS = np.array([1.0, 0.5, 0.12, 1.8, 4.0, 12.0])
 SLIDES = np.outer([1, -1], 6.0 ** np.arange(-3, 3)).ravel()
@@ -35,7 +36,7 @@ class Climbers:
 def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: np.random.Generator) -> Climbers:
     """Climb from each start in its frame (or all in one), until all have ended or `budget` is spent."""
     count, dense = len(starts), frames.ndim == 3
-    state = _at_rest(surface, starts, frames)
+    state = _at_rest(surface, starts, np.broadcast_to(frames, (count, *frames.shape[1:])).copy())
     units = np.abs(state.frames).max(axis=2) if dense else state.frames.copy()
     limit, last_round = surface.spent + budget, MOST_ROUNDS
     active = np.flatnonzero(state.heights > -np.inf)
@@ -49,6 +50,8 @@ def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: 
         # Far from the top, a step of one standard deviation would be lost in the rounding of the density.
         stretch = np.sqrt(1 + 1e-6 * np.abs(heights))
         going = np.einsum("ni,ni->n", slope, slope) > ARRIVED
+        if dense:
+            frames, slope = _reined(frames, slope, LONGEST_STEP * (np.abs(state.points[active]) + units[active]))
         state.frames[active] = frames
         state.arrived[active] = ~going & concave
         if going.any():
@@ -76,12 +79,18 @@ def head_uphill(surface: Surface, starts: Floats, frame: Floats, steps: int) -> 
     """A few cheap steps from each start, in one frame that is never measured again."""
     state = _at_rest(surface, starts, frame[None])
     if len(who := np.flatnonzero(state.heights > -np.inf)):
-        _ascend(surface, state, who, slopes(surface, state.points[who], state.frames[who]), steps, np.inf)
+        _ascend(surface, state, who, slopes(surface, state.points[who], state.frames), steps, np.inf)
     return state
 
 
+def _reined(frames: Floats, slope: Floats, reach: Floats) -> tuple[Floats, Floats]:
+    """Where the density is nearly straight Newton's step is endless, so shorten each column until its step is not."""
+    steps = (np.abs(frames) / (reach[:, :, None] + 1e-300)).max(axis=1) * np.abs(slope)
+    shorter = np.maximum(steps, 1.0) ** -0.5
+    return frames * shorter[:, None, :], slope * shorter
+
+
 def _at_rest(surface: Surface, starts: Floats, frames: Floats) -> Climbers:
-    frames = np.broadcast_to(frames, (len(starts), *frames.shape[1:])).copy()
     return Climbers(starts.copy(), surface.density(starts), frames, *np.zeros((2, len(starts)), bool))
 
 
@@ -114,7 +123,8 @@ def _following(state: Climbers, active: Integers) -> Flags:
 
 def _ascend(surface: Surface, state: Climbers, who: Integers, slope: Floats, steps: int, limit: float) -> None:
     """L-BFGS steps in the climbers' frames. The first is Newton's."""
-    frames = state.frames[who]
+    shared = len(state.frames) == 1
+    frames = state.frames if shared else state.frames[who]
     history: list[tuple[Floats, Floats, Floats]] = []
     for step in range(1, steps + 1):
         direction = _bent(slope, history)
@@ -125,7 +135,7 @@ def _ascend(surface: Surface, state: Climbers, who: Integers, slope: Floats, ste
             return
         moved = direction * lengths[:, None]
         if not going.all():
-            who, frames, slope, moved = who[going], frames[going], slope[going], moved[going]
+            who, frames, slope, moved = who[going], frames if shared else frames[going], slope[going], moved[going]
             history = [(past[going], turned[going], inverse[going]) for past, turned, inverse in history]
         new_slope = slopes(surface, state.points[who], frames)
         turned, slope = slope - new_slope, new_slope

@@ -18,15 +18,17 @@ DIAGONAL_PROBES = 4
 
 
 def along(frames: Floats, steps: Floats) -> Floats:
-    """Steps (n, size) in the frames' units, as displacements."""
-    return frames * steps if frames.ndim == 2 else (frames @ steps[:, :, None])[:, :, 0]
+    """Steps (n, size) in the frames' units, as displacements. One frame may serve for all."""
+    if frames.ndim == 2:
+        return frames * steps
+    return steps @ frames[0].T if len(frames) == 1 else (frames @ steps[:, :, None])[:, :, 0]
 
 
 def slopes(surface: Surface, points: Floats, frames: Floats) -> Floats:
     """The gradient at each point, in its frame's units."""
     if surface.has_gradient:
         gradients = surface.gradient(points)
-        found = frames * gradients if frames.ndim == 2 else (gradients[:, None, :] @ frames)[:, 0]
+        found = along(frames if frames.ndim == 2 else frames.transpose(0, 2, 1), gradients)
     else:
         steps = STEP_OF_VALUES * _directions(frames)
         values = _around(surface, points, np.concatenate([steps, -steps], axis=1))
@@ -42,7 +44,7 @@ def frame_cost(surface: Surface) -> float:
     """The work of measuring one dense frame, its eigenvectors included."""
     size = surface.size
     evaluations = GRADIENT_IN_DENSITIES * (size + 1) if surface.has_gradient else size * (size + 3) / 2
-    return surface.cost * evaluations + 600 * size**2 + 4 * size**3
+    return surface.cost * evaluations + 5e4 + 3000 * size**2 + 10 * size**3
 
 
 def remeasure(
@@ -73,7 +75,7 @@ def _directions(frames: Floats) -> Floats:
 
 
 def _around(surface: Surface, points: Floats, steps: Floats) -> Floats:
-    return surface.density((points[:, None, :] + steps).reshape(-1, surface.size)).reshape(steps.shape[:2])
+    return surface.density((points[:, None, :] + steps).reshape(-1, surface.size)).reshape(len(points), -1)
 
 
 def _from_gradients(surface: Surface, points: Floats, heights: Floats, frames: Floats) -> tuple[Floats, Floats]:

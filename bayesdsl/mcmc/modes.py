@@ -52,7 +52,7 @@ def distinct_modes(surface: Surface, climbers: Climbers, known: list[Mode], axes
     ended = climbers.arrived | climbers.stalled
     ended[order[0]] |= all(climbers.heights[order[0]] > mode.height + 1 for mode in known)
     # A wide mode can be far lower than a narrow one and still hold more.
-    waiting = order[ended[order] & (climbers.heights[order] > highest - 40 - 5 * surface.size)]
+    waiting = order[ended[order] & (climbers.heights[order] >= highest - 40 - 5 * surface.size)]
     valleys = np.full(len(order), np.inf)
     compared = 0
     while len(waiting) and len(modes) < MOST_MODES:
@@ -90,10 +90,10 @@ def _valleys(surface: Surface, mode: Mode, points: Floats, heights: Floats) -> F
 
 
 def _measure(surface: Surface, point: Floats, height: float, frame: Floats, arrived: bool, valley: float) -> Mode:
+    if not np.isfinite(np.log(frame).sum() if frame.ndim == 1 else np.linalg.slogdet(frame)[1]):
+        frame, arrived = np.ones(surface.size) if frame.ndim == 1 else np.eye(surface.size), False
     if frame.ndim == 1:
         return Mode(point, height, point, frame, height + float(np.log(frame).sum()), arrived, valley > DEEP_VALLEY)
-    if not np.isfinite(np.linalg.slogdet(frame)[1]):
-        frame, arrived = np.eye(surface.size), False
     ahead, behind = np.split(_reaches(surface, point, height, np.concatenate([frame.T, -frame.T])), 2)
     widths = (ahead + behind) / 4
     centre = point + frame @ ((ahead - behind) / 4)

@@ -5,39 +5,66 @@ import numpy as np
 from bayesdsl.mcmc.climb import head_uphill
 from bayesdsl.mcmc.curvature import slope_cost
 from bayesdsl.mcmc.modes import Mode
-from bayesdsl.mcmc.surface import Surface
+from bayesdsl.mcmc.surface import Branched, Surface
 from bayesdsl.mcmc.target import Floats
 
 WORK_OF_A_STEP = 3e6
-WORK_OF_A_DEAR_STEP = 1e8
-MOST_SCOUTS, USUAL_SCOUTS = 128, 24
-STEPS = 5
-# Once there are two modes there may well be more, and it is worth far more work to find them.
-EFFORT_AMONG_MODES = 8
+WORK_OF_A_DEAR_STEP = 3e7
+MOST_SCOUTS, USUAL_SCOUTS = 64, 16
+STEPS, THOROUGH_STEPS = 5, 30
+THOROUGH_EFFORT = 6
 MOST_FOLLOWED = 8
 NEARBY_MODES = 3
+FEW_UNKNOWNS = 8
+GLANCES_FOR_A_SCOUT = 8
 
 
 def scout(surface: Surface, modes: list[Mode], starts: Floats, rng: np.random.Generator) -> Floats:
     """Points from which a climb may reach a new mode: those that, a few steps uphill, do not head for a known one."""
-    main, effort = modes[0], EFFORT_AMONG_MODES if len(modes) > 1 else 1
-    step = slope_cost(surface) + 6 * surface.cost + 4 * main.frame.size
+    main, thorough = modes[0], len(modes) > 1 or surface.target.invites_modes
+    step = slope_cost(surface) + 3 * surface.cost + 4 * main.frame.size
     count = min(max(WORK_OF_A_STEP / step, min(USUAL_SCOUTS, WORK_OF_A_DEAR_STEP / step)), MOST_SCOUTS)
-    if (pairs := int(effort * count / 2)) == 0:
+    if (pairs := int(count * (THOROUGH_EFFORT if thorough else 1) / 2)) == 0:
         return starts[:0]
-    found = head_uphill(surface, _far_points(modes, starts, pairs, rng), main.frame, STEPS * (1 + (effort > 1)))
-    points, heights = found.points[found.heights > -np.inf], found.heights[found.heights > -np.inf]
+    far = _far_points(modes, starts, pairs, rng)
+    found = head_uphill(surface, far, main.frame, THOROUGH_STEPS if thorough else STEPS)
+    points, heights = _astray(surface, modes, found.points, found.heights)
+    if thorough and surface.size <= FEW_UNKNOWNS:
+        # A narrow mode's basin is small, but in a few dimensions enough single glances will fall in it.
+        far = _far_points(modes, starts, GLANCES_FOR_A_SCOUT * pairs, rng)
+        glanced, glanced_heights = _astray(surface, modes, far, surface.density(far))
+        points, heights = np.concatenate([points, glanced]), np.concatenate([heights, glanced_heights])
+    return _unlike(points, heights, main, MOST_FOLLOWED * (1 + thorough))
+
+
+def branch_tops(surface: Surface, main: Mode, starts: Floats, rng: np.random.Generator) -> Floats:
+    """Where the density would be highest with single terms of its sums: near their modes, however narrow."""
+    if type(surface) is not Surface or (branches := surface.target.branches) is None:
+        return starts[:0]
+    count = int(np.clip(WORK_OF_A_DEAR_STEP / slope_cost(surface), MOST_FOLLOWED, MOST_SCOUTS))
+    choices = (rng.permuted(np.tile(np.arange(count), (branches.count, 1)), axis=1).T + 0.5) / count
+    origins = np.where(rng.random((count, 1)) < 0.5, main.point, starts[rng.integers(len(starts), size=count)])
+    branched = Branched(surface.context, surface.target, branches)
+    frame = np.pad(main.frame, (0, branches.count))
+    points = head_uphill(branched, np.hstack([origins, choices]), frame, 2 * THOROUGH_STEPS).points[:, : surface.size]
+    heights = surface.density(points)
+    away = (heights > -np.inf) & (main.distances(points) > 1)
+    return _unlike(points[away], heights[away], main, 3 * MOST_FOLLOWED)
+
+
+def _astray(surface: Surface, modes: list[Mode], points: Floats, heights: Floats) -> tuple[Floats, Floats]:
+    """The points, with their heights, from which the density does not rise towards any nearby mode."""
     distances = np.array([mode.distances(points) for mode in modes])
     tops, top_heights = np.array([mode.point for mode in modes]), np.array([mode.height for mode in modes])
-    strange = np.flatnonzero(distances.min(axis=0) > 1)
+    astray = np.flatnonzero((distances.min(axis=0) > 1) & (heights > -np.inf))
     for nearest in np.argsort(distances, axis=0)[:NEARBY_MODES]:
-        if not len(strange):
+        if not len(astray):
             break
         # Under a concave density, the first tenth of the way to the top gains at least a tenth of the height.
-        home, here = nearest[strange], points[strange]
-        gain = surface.density(here + 0.1 * (tops[home] - here)) - heights[strange]
-        strange = strange[~(gain > 0.005 * np.abs(top_heights[home] - heights[strange]))]
-    return _unlike(points[strange], heights[strange], main, MOST_FOLLOWED * (1 + (effort > 1)))
+        home, here = nearest[astray], points[astray]
+        gain = surface.density(here + 0.1 * (tops[home] - here)) - heights[astray]
+        astray = astray[~(gain > 0.005 * np.abs(top_heights[home] - heights[astray]))]
+    return points[astray], heights[astray]
 
 
 def _far_points(modes: list[Mode], starts: Floats, pairs: int, rng: np.random.Generator) -> Floats:
@@ -46,7 +73,7 @@ def _far_points(modes: list[Mode], starts: Floats, pairs: int, rng: np.random.Ge
     tops = np.array([mode.point for mode in modes])
     homes, others = tops[rng.integers(len(tops), size=(2, pairs))]
     noise = rng.standard_normal((pairs, size))
-    kind, some = rng.integers(6, size=(pairs, 1)), rng.random((pairs, size)) < rng.random((pairs, 1)) ** 2
+    kind, some = rng.integers(8, size=(pairs, 1)), rng.random((pairs, size)) < rng.random((pairs, 1)) ** 2
     some[np.arange(pairs), rng.integers(size, size=pairs)] = True
     reach = 10 ** rng.uniform(0.3, 2.2, (pairs, 1))
     steps = reach * (noise * main.frame if main.frame.ndim == 1 else noise @ main.frame.T)
@@ -57,7 +84,10 @@ def _far_points(modes: list[Mode], starts: Floats, pairs: int, rng: np.random.Ge
     ahead = np.where(kind == 4, np.where(some | (reach > 50), -homes, homes), ahead)
     behind = np.where(kind == 4, np.where(some, others, homes) + steps / 10, behind)
     ahead = np.where(kind == 5, rng.permuted(homes, axis=1), ahead)
-    return np.concatenate([ahead, behind])
+    # Narrow modes are reached only from nearby, which is most often between the known ones or around zero.
+    middles = np.where(kind == 6, tops.mean(axis=0), 0.0)
+    around = noise * np.sqrt(np.mean((tops - middles[:, None]) ** 2, axis=1) + main.widths**2) * reach**0.5 / 4
+    return np.concatenate([np.where(kind > 5, middles + around, ahead), np.where(kind > 5, middles - around, behind)])
 
 
 def _unlike(points: Floats, heights: Floats, mode: Mode, most: int) -> Floats:

@@ -7,16 +7,16 @@ import numpy as np
 from bayesdsl.mcmc.climb import climb
 from bayesdsl.mcmc.curvature import frame_cost, slope_cost
 from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, shares
-from bayesdsl.mcmc.scouts import scout
+from bayesdsl.mcmc.scouts import branch_tops, scout
 from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats
 
 WORK_OF_A_SEARCH = 2e10
-WORK_OF_A_STEP = 1e6
+WORK_OF_A_STEP = 4e6
 MOST_STARTS = 48
 LEAST_STARTS = 4
 MOST_DENSE = 400
-MOST_WAVES = 6
+MOST_WAVES = 8
 SHARE_THAT_MATTERS = 1e-4
 
 
@@ -90,13 +90,17 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     if not len(order):
         return None
     landscape = Landscape(surface, distinct_modes(surface, climbers, [], axes), climbers.points[order], axes)
+    if len(tops := branch_tops(surface, landscape.modes[0], starts, rng)):
+        landscape = landscape.explored_from(tops, rng)
+    fruitless = 0
     for _ in range(MOST_WAVES):
         known = len(landscape.modes)
         if known == MOST_MODES or surface.spent > 2 * budget or surface.context.must_end_warmup:
             break
         if len(promising := scout(surface, landscape.modes, starts, rng)):
             landscape = landscape.explored_from(promising, rng)
-        if len(landscape.modes) <= known:
+        fruitless = fruitless + 1 if len(landscape.modes) <= known else 0
+        if fruitless >= (1 if known == 1 else 2):
             break
     return landscape
 

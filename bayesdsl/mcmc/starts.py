@@ -9,6 +9,7 @@ from bayesdsl.mcmc.target import Floats, Target
 WORK_OF_LOOKING = 2e10
 MOST_CANDIDATES = 3_000_000
 VALUES_IN_A_BATCH = 400_000
+WILD = 1e7
 
 
 def find_starts(surface: Surface, count: int, rng: np.random.Generator) -> Floats:
@@ -22,7 +23,7 @@ def find_starts(surface: Surface, count: int, rng: np.random.Generator) -> Float
     given = _given(surface, candidates[: max(2, count // 4)])
     plain = given[0] if len(given) else np.where(target.discrete | isinstance(target, BlackBox), candidates[0], 0.0)
     while True:
-        heights = surface.density(candidates)
+        heights = _tamed(surface, candidates)
         found.append(_varied(candidates, heights, count))
         tried += batch
         enough = sum(map(len, found)) >= (count // 2 if tried < 2000 else 1)
@@ -63,7 +64,7 @@ def _given(surface: Surface, points: Floats) -> Floats:
 def _candidates(target: Target, count: int, rng: np.random.Generator, *, wild: bool) -> Floats:
     """Prior draws in the even rows, as far as there is a prior, and points at many scales in the others."""
     size = len(target.coordinate_names)
-    decades = rng.uniform(-10, 10, (count, 1)) if wild else rng.uniform(-0.3, 2, (count, 1))
+    decades = rng.uniform(-10, 10, (count, 1)) if wild else rng.uniform(-1, 2, (count, 1))
     points = rng.uniform(-1, 1, (count, size))
     points[1::4] *= 2
     if wild:
@@ -71,6 +72,7 @@ def _candidates(target: Target, count: int, rng: np.random.Generator, *, wild: b
         # Many bounds of one kind are met all at once only by values that are alike.
         points[3::8] = points[3::8, :1] * (1 + 0.01 * points[3::8])
         points[7::16] *= 10 ** rng.uniform(-6, 0, points[7::16].shape)
+    points[-1] *= 1e-3
     scaled = np.arange(count) % 4 != 1
     points[scaled] *= 10 ** decades[scaled]
     if isinstance(target, BlackBox):
@@ -81,6 +83,19 @@ def _candidates(target: Target, count: int, rng: np.random.Generator, *, wild: b
     from_prior = (np.arange(count) % 2 == 0)[:, None] | target.discrete
     points = np.where(from_prior & np.isfinite(prior), prior, points)
     return np.where(target.discrete, np.round(points), points) if target.discrete.any() else points
+
+
+def _tamed(surface: Surface, candidates: Floats) -> Floats:
+    """The candidates' heights, after drawing those close to overflow in towards the best: no climb starts well there."""
+    heights = surface.density(candidates)
+    for _ in range(4):
+        best = heights.argmax()
+        wild = np.flatnonzero((heights > -np.inf) & (heights < -WILD * (1 + abs(heights[best]))))
+        if not len(wild):
+            break
+        candidates[wild] = 0.8 * candidates[best] + 0.2 * candidates[wild]
+        heights[wild] = surface.density(candidates[wild])
+    return heights
 
 
 def _varied(candidates: Floats, heights: Floats, count: int) -> Floats:

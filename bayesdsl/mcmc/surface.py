@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.mcmc.context import Context
-from bayesdsl.mcmc.target import Centring, Floats, Integers, Target
+from bayesdsl.mcmc.target import Branches, Centring, Floats, Integers, Target
 
 # Work is in the units of `Target.cost`. One call stays well under a second, so that Ctrl-C is answered.
 WORK_OF_A_CALL = 3e8
@@ -105,6 +105,21 @@ class NonCentred(Surface):
 
     def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
         return self._centring.batch_gradient(points, self._weights)
+
+
+class Branched(Surface):
+    """The written coordinates, followed by those that pick one term from each of the density's sums of shapes."""
+
+    def __init__(self, context: Context, target: Target, branches: Branches) -> None:
+        super().__init__(context, target)
+        self.coordinates = np.arange(self.size + branches.count)
+        self._branches = branches
+
+    def _density(self, points: Floats) -> Floats:
+        return self._gradient(points)[0]
+
+    def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        return self._branches.batch_gradient(points)
 
 
 def possible(log_density: Floats) -> Floats:

@@ -8,6 +8,7 @@ import pytest
 from scipy import special, stats
 
 from bayesdsl.data import load
+from bayesdsl.errors import Source
 from bayesdsl.mcmc import Settings, effective_size, marginal
 from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.imh import Independence, accepted_pairs
@@ -16,7 +17,6 @@ from bayesdsl.mcmc.mixture import Mixture
 from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.transport import Transport
-from bayesdsl.errors import Source
 from bayesdsl.model import Posterior, build_graph, wanted_names
 from bayesdsl.syntax import parse
 
