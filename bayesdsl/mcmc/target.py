@@ -87,6 +87,15 @@ class Groups(Protocol):
         """The terms that touch no block (n,) and each block's own (n, groups). They add up to the log density."""
 
 
+class Branches(Protocol):
+    """The density with each of its `count` sums of shapes, such as a `log_sum_exp`, cut down to one term."""
+
+    @property
+    def count(self) -> int: ...
+    def batch_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        """As the target's, where each point is followed by a number in [0, 1) for each sum, which picks the term."""
+
+
 class Target(Protocol):
     """A log density and what else is known of it. Code is compiled when it is first asked for."""
 
@@ -132,6 +141,8 @@ class Target(Protocol):
     def centring(self) -> Centring | None: ...
     @property
     def groups(self) -> Groups | None: ...
+    @property
+    def branches(self) -> Branches | None: ...
 
     def density(self) -> Native:
         """From a point to its log density."""

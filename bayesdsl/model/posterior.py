@@ -10,6 +10,7 @@ from bayesdsl import ir
 from bayesdsl.codegen import Function
 from bayesdsl.errors import UserError
 from bayesdsl.model.batches import Batch, joined
+from bayesdsl.model.branches import Branches, find_branches, invites_modes
 from bayesdsl.model.centring import Centring, effects_of
 from bayesdsl.model.compiler import Compiler, Signature
 from bayesdsl.model.density import MOST_WORK_IN_LANES, Block, Density
@@ -56,11 +57,15 @@ class Posterior:
 
     @property
     def invites_modes(self) -> bool:
-        def has_waves_or_mixtures() -> bool:
-            nodes = ir.topological([self._density.log_density])
-            return any(node.op in ("log_add_exp", "log_sum_exp", "sin", "cos", "tan") for node in nodes if node.symbols)
+        return self._compiler.once(self._key("invites modes"), lambda: invites_modes(self._density))
 
-        return self.graph.has_target or self._compiler.once(self._key("invites modes"), has_waves_or_mixtures)
+    @property
+    def branches(self) -> Branches | None:
+        return (
+            self._compiler.once("branches", lambda: find_branches(self._density, self._compiler))
+            if self._is_transformed
+            else None
+        )
 
     @cached_property
     def has_proper_prior(self) -> bool:

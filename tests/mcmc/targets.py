@@ -51,6 +51,7 @@ class Toy:
     compile_time = 0.0
     centring = None
     groups = None
+    branches = None
 
     def __init__(self, function: Any, size: int, *, discrete: Sequence[int] = (), may_jump: bool = False) -> None:
         self.coordinate_names = self.quantity_names = [f"x[{index}]" for index in range(size)]
