@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesdsl import Model
 from bayesdsl.data import Data, load
+from bayesdsl.distributions import FAMILIES
 from bayesdsl.model import Posterior, build_graph, wanted_names
 
 TABLE = """site,arm,age,dose,y,count,ok,time,censored,pain,day
@@ -84,6 +85,47 @@ ODD_CELLS = (
         "Total",
     ),
 )
+_UNKNOWNS = {
+    "a": "a ~ normal(0, 1); age ~ normal(50 + a, 20)",
+    "s": "s ~ gamma(2, 1)",
+    "q": "q ~ beta(2, 2)",
+    "k": "k ~ discrete_uniform(0, 3)",
+    "z": "z[row] ~ categorical([0.5, 0.5])",
+    "u": "u[site] ~ normal(a, 1)",
+    "w": "w ~ dirichlet([2, 2])",
+    "R": "R[1:2, 1:2] ~ lkj_corr(2)",
+}
+_ATOMS = (
+    *_UNKNOWNS,
+    "u[site]",
+    "w[z]",
+    "dose",
+    "count",
+    "ok",
+    "row",
+    "site",
+    "y",
+    "0",
+    "1",
+    "2",
+    "-1",
+    "0.5",
+    "inf",
+    "1e300",
+)
+_FORMS = (
+    *["FUNCTION(_)"] * 8,
+    *("min(_, _)", "log_sum_exp(_, _)", "atan2(_, _)", "lchoose(_, _)", "dot(_, _)", "outer(_, _)", "solve(_, _)"),
+    *("quantile(_, _)", "columns(_, _)", "cov_matern32(_, _, _)", "logpdf(LAW, _)", "logccdf(LAW, _)", "cdf(LAW, _)"),
+    *(f"(_ {operator} _)" for operator in ("+", "-", "*", "/", "%", "^", "@", "<", "==", "and", ":")),
+    *("(_ if _ > 1 else _)", "[_, _]", "_[_]", "_[_, _]", "_[:, _]", "_[ok == 1]", "(not _)"),
+)
+_FUNCTIONS = (
+    *("exp", "log", "log1p", "sqrt", "abs", "sign", "floor", "round", "tan", "asin", "logit", "inv_logit", "softplus"),
+    *("normal_quantile", "lgamma", "size", "sum", "prod", "mean", "sd", "max", "log_sum_exp", "cumsum", "softmax"),
+    *("center", "standardize", "median", "is_missing", "transpose", "diag", "identity", "cholesky"),
+)
+_KEYWORDS = ("lower", "upper", "right_censored", "left_censored", "interval_end", "weight", "ordered")
 _WORD = re.compile(r'"[^"]*"|[\w.]+|[<>=+]=|\s+|.')
 _KINDS = (r"[\d.]+|\"[^\"]*\"", r"\w+", r"[-+*/@^<>:]|==")
 _VOCABULARY = sorted({word for model in MODELS for word in _WORD.findall(model)} | set(ODD_WORDS))
@@ -118,6 +160,47 @@ def mutated_model(rng: random.Random, text: str) -> str:
     return "\n".join(statements)
 
 
+def invented_model(rng: random.Random) -> str:
+    """Every function and distribution of the language, on arguments of any shape and role."""
+
+    def expression(depth: int) -> str:
+        if depth == 0 or rng.random() < 0.3:
+            return rng.choice(_ATOMS)
+        form = rng.choice(_FORMS).replace("FUNCTION", rng.choice(_FUNCTIONS))
+        return re.sub("_(?!\\w)", lambda _: expression(depth - 1), form.replace("LAW", law(0)))
+
+    def law(depth: int) -> str:
+        name = rng.choice(sorted(FAMILIES))
+        usual = {0: ("s", "q", "2", "dose"), 1: ("w",), 2: ("R",)}
+        arguments = [
+            expression(depth) if rng.random() < 0.25 else rng.choice(usual[each.rank])
+            for each in FAMILIES[name].parameters
+        ]
+        if rng.random() < 0.3:
+            arguments.append(f"{rng.choice(_KEYWORDS)}={rng.choice([expression(0), 'censored', 'true'])}")
+        return rng.choice(["{}"] * 6 + ["mixture(w, {}, normal(a, s))", "hurdle(q, {})"]).format(
+            f"{name}({', '.join(arguments)})"
+        )
+
+    def statement(name: str) -> str:
+        left = name + rng.choice(["", "", "", "[site]", "[row]", "[1:2]", "[1:2, 1:2]"])
+        return rng.choice(
+            [
+                *[f"{name} = {expression(2)}"] * 2,
+                *[f"{rng.choice(['time', 'count', 'ok', 'y'])} ~ {law(1)}"] * 2,
+                f"target += -square({expression(2)})",
+                f"{left} ~ {law(1)}" + rng.choice(["", f"\ntarget += -abs({name})"]),
+                f"{name}[1] = a\nfor t in 2:6 {{ {name}[t] = {name}[t - 1] * q + {expression(1)} }}\n"
+                f"target += -{name}[6]^2",
+            ]
+        )
+
+    text = statement("first")
+    return "\n".join(
+        [text, *(line for name, line in _UNKNOWNS.items() if name == "a" or re.search(rf"\b{name}\b", text))]
+    )
+
+
 def mutated_table(rng: random.Random, text: str = TABLE) -> bytes:
     rows = [line.split(",") for line in text.splitlines()]
     for _ in range(rng.choice([1, 2, 4])):
@@ -136,9 +219,12 @@ def mutated_bytes(rng: random.Random, content: bytes) -> bytes:
 
 
 def case(seed: int, folder: Path) -> tuple[str, Path]:
-    """A model's text and a table, one of them damaged."""
+    """A model's text and a table. For an odd seed the model is invented; otherwise one of the two is damaged."""
     rng = random.Random(seed)
     text, table = rng.choice(MODELS), folder / "data.csv"
+    if seed % 2:
+        table.write_bytes(TABLE.encode())
+        return invented_model(rng), table
     damages_model = rng.random() < 0.7
     table.write_bytes(TABLE.encode() if damages_model else mutated_table(rng))
     return mutated_model(rng, text) if damages_model else text, table

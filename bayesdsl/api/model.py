@@ -19,7 +19,7 @@ from bayesdsl.workflow.fitting import OnProgress, fit_graph
 
 if TYPE_CHECKING:
     from bayesdsl.workflow.calibration import Calibration
-    from bayesdsl.workflow.many import Fits
+    from bayesdsl.workflow.overview import Fits
     from bayesdsl.workflow.simulating import Simulation
 
 DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".parquet")
@@ -65,7 +65,7 @@ class Model:
         refuse_unknown(options, FitOptions)
         settings, recorded = settings_from(options), _recorded(prob, options)
         graph = self._graph(data, options)
-        if scheduler := options.get("scheduler"):
+        if (scheduler := options.get("scheduler")) is not None:
             from bayesdsl.workflow.chains import fit_on_cluster
 
             return finished(fit_on_cluster(graph, settings, recorded, scheduler, progress))

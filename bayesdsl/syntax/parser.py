@@ -1,9 +1,12 @@
 """Runs the grammar over a text: tokens, line ends, the tree, and the limits on size and nesting."""
 
+import contextlib
 import functools
 import re
+import sys
 import unicodedata
 
+import platformdirs
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from bayesdsl.bundled import bundled_folder
@@ -31,7 +34,13 @@ def parse_expression(source: Source) -> Expression:
 @functools.cache
 def _grammar() -> Lark:
     text = (bundled_folder("grammars") / "bmodel.lark").read_text(encoding="utf-8")
-    return Lark(text, parser="lalr", lexer="basic", start=["program", "lone_expression"], propagate_positions=True)
+    # Building the tables takes longer than most fits. Lark renews them when the grammar changes.
+    folder = platformdirs.user_cache_path("bayesdsl")
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    cache = str(folder / f"grammar-{sys.implementation.cache_tag}")
+    starts = ["program", "lone_expression"]
+    return Lark(text, parser="lalr", lexer="basic", start=starts, propagate_positions=True, cache=cache)
 
 
 def _normalised(source: Source) -> Source:

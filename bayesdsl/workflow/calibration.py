@@ -20,7 +20,8 @@ from bayesdsl.workflow.fitting import OnProgress, Portable, derived_seed, fit_gr
 from bayesdsl.workflow.folders import Folder
 from bayesdsl.workflow.rank_plots import rank_page, sparkline
 from bayesdsl.workflow.ranks import RANKS, rank, uniformity
-from bayesdsl.workflow.workers import Failure, workers
+from bayesdsl.workflow.tasks import Failure
+from bayesdsl.workflow.workers import workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -173,7 +174,7 @@ def _judge(
     if problems:
         problems.append("Try again with a larger --ess or another --sampler; if that fails too, please report it.")
     problems += ["The calibration was interrupted, so it is partial."] * interrupted
-    remarks = []
+    remarks: list[str] = []
     # Leaving a data set out does not bend the ranks, but it narrows what has been shown.
     for kind, causes in (
         ("could not be fitted", failures),

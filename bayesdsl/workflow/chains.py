@@ -16,7 +16,8 @@ from bayesdsl.mcmc.stopping import assess
 from bayesdsl.model import Graph, Posterior
 from bayesdsl.results.run import spaced
 from bayesdsl.workflow.fitting import OnProgress, Portable, derived_seed
-from bayesdsl.workflow.workers import Failure, Workers, workers
+from bayesdsl.workflow.tasks import Failure
+from bayesdsl.workflow.workers import Workers, workers
 
 MOST_ROUNDS = 4
 

@@ -7,7 +7,7 @@ from bayesdsl.results import Table
 
 def describe(graph: Graph) -> Table:
     variables = list(graph.variables.values())
-    columns = {
+    columns: dict[str, list[str]] = {
         "name": [each.name for each in variables],
         "role": [each.role for each in variables],
         "shape": [_shape(each) for each in variables],

@@ -22,7 +22,8 @@ from bayesdsl.workflow.fitting import OnProgress, derived_seed, fit_graph
 from bayesdsl.workflow.folders import Folder
 from bayesdsl.workflow.levels import Levels
 from bayesdsl.workflow.overview import Fits, Outcome, gather
-from bayesdsl.workflow.workers import Failure, workers
+from bayesdsl.workflow.tasks import Failure
+from bayesdsl.workflow.workers import workers
 
 JOB_FILE = "job.json"
 

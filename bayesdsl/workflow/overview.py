@@ -67,7 +67,7 @@ def gather(
     outcomes = [known.get(position, Outcome("not run")) for position in range(len(levels.labels))]
     pairs = list(zip(levels.labels, outcomes, strict=True))
     table = _summary(column, [(label, each) for label, each in pairs if each.summary], levels.notes)
-    states = {
+    states: dict[str, Cells] = {
         "status": [each.status for each in outcomes],
         "folder": [levels.folder_name(at) if each.summary else "" for at, each in enumerate(outcomes)],
         "observed": [" ".join(each.remarks) for each in outcomes],

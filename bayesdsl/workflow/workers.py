@@ -1,41 +1,16 @@
 """Runs many independent tasks: in this process, on the local cores, or on a Dask cluster."""
 
-import importlib.metadata
 import itertools
-import logging
 import signal
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import contextmanager
+from typing import Protocol
 
-from bayesdsl.errors import ModelError, UserError
+from bayesdsl.errors import ModelError
+from bayesdsl.workflow.tasks import DIED, TASKS_A_WORKER, Failure, Result, Task, attempt
 
-if TYPE_CHECKING:
-    import distributed
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-
-CONNECT_SECONDS = 3
-WORKER_WAIT_SECONDS = 20
-TASKS_A_WORKER = 2
-"""How many are handed out at a time: enough to keep a worker busy, and few, so that memory stays flat."""
-
-# Compiling is not made for threads, and a cluster's worker may have several.
-_ONE_AT_A_TIME = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Why one task has no result."""
-
-    message: str
-
-
-DIED = Failure("the process that ran it died, perhaps for lack of memory. Try fewer --jobs, or this fit alone.")
+IDLE_SECONDS = 20
 
 
 class Workers(Protocol):
@@ -47,8 +22,12 @@ class Workers(Protocol):
 def workers(processes: int, scheduler: str | None) -> Iterator[Workers]:
     """Leaving the block, by Ctrl-C too, abandons the tasks that are still running."""
     if scheduler is not None:
-        with _connect(scheduler) as client:
-            yield _Cluster(client)
+        try:
+            from bayesdsl.workflow.cluster import connect
+        except ImportError:
+            raise ModelError('--scheduler needs Dask. Install it with `pip install "dask[distributed]"`.') from None
+        with connect(scheduler) as cluster:
+            yield cluster
     elif processes > 1:
         local = _Processes(processes)
         try:
@@ -59,21 +38,9 @@ def workers(processes: int, scheduler: str | None) -> Iterator[Workers]:
         yield _Here()
 
 
-def _attempt(function: Callable[[Task], Result], task: Task) -> Result | Failure:
-    try:
-        with _ONE_AT_A_TIME:
-            return function(task)
-    except UserError as error:
-        return Failure(str(error))
-    except MemoryError:
-        return Failure("there was not enough memory. Try fewer --jobs or --draws.")
-    except Exception as error:
-        return Failure(f"this is a bug in bayesdsl ({type(error).__name__}: {error}). Please report it.")
-
-
 class _Here:
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Failure]]:
-        return ((task, _attempt(function, task)) for task in tasks)
+        return ((task, attempt(function, task)) for task in tasks)
 
 
 class _Processes:
@@ -93,7 +60,7 @@ class _Processes:
             initargs=(signal.SIGINT, signal.SIG_IGN),
             env={"OPENBLAS_NUM_THREADS": "1"},
             # If the parent is killed, its workers end by themselves.
-            timeout=WORKER_WAIT_SECONDS,
+            timeout=IDLE_SECONDS,
         )
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Failure]]:
@@ -109,13 +76,14 @@ class _Processes:
     ) -> Generator[tuple[Task, Result | Failure], None, list[Task]]:
         """Yields outcomes, and returns the tasks that were lost if a process died."""
         running: dict[Future[Result | Failure], Task] = {}
+        unsent: list[Task] = []
         try:
             while True:
                 for task in itertools.islice(waiting, TASKS_A_WORKER * self._count - len(running)):
-                    # Noted first, since submitting is what finds a pool broken between two waits.
-                    running[placeholder := Future()] = task
-                    running[self.pool.submit(_attempt, function, task)] = task
-                    del running[placeholder]
+                    # Submitting is what finds a pool that broke between two waits.
+                    unsent = [task]
+                    running[self.pool.submit(attempt, function, task)] = task
+                    unsent = []
                 if not running:
                     return []
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -124,76 +92,4 @@ class _Processes:
         except BrokenExecutor:
             self.pool.shutdown(kill_workers=True)
             self._start()
-            return list(running.values())
-
-
-class _Cluster:
-    """The scheduler itself gives the tasks of a lost worker to another."""
-
-    def __init__(self, client: "distributed.Client") -> None:
-        self._client = client
-
-    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Failure]]:
-        import distributed
-
-        waiting = iter(tasks)
-        running: dict[distributed.Future, Task] = {}
-        try:
-            while True:
-                room = TASKS_A_WORKER * self._worker_count() - len(running)
-                for task in itertools.islice(waiting, max(room, 0)):
-                    running[self._client.submit(_attempt, function, task, pure=False)] = task
-                if not running:
-                    return
-                with suppress(TimeoutError):
-                    for future in distributed.wait(list(running), WORKER_WAIT_SECONDS, "FIRST_COMPLETED").done:
-                        is_fatal = isinstance(future.exception(), distributed.KilledWorker)
-                        outcome = DIED if is_fatal else future.result()
-                        yield running.pop(future), outcome
-        except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
-            raise ModelError(
-                "the connection to the scheduler was lost. Check the cluster, then give the same command again."
-            ) from error
-
-    def _worker_count(self) -> int:
-        try:
-            self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-        except TimeoutError:
-            raise ModelError(
-                f"the scheduler has had no worker for {WORKER_WAIT_SECONDS} seconds. "
-                "Start one with `dask worker ADDRESS`."
-            ) from None
-        return max(len(self._client.nthreads()), 1)
-
-
-@contextmanager
-def _connect(address: str) -> Iterator["distributed.Client"]:
-    try:
-        import distributed
-    except ImportError:
-        raise ModelError('--scheduler needs Dask. Install it with `pip install "dask[distributed]"`.') from None
-    if not address.strip():
-        # Dask would start a cluster of its own, which listens on ports.
-        raise ModelError("--scheduler is empty. Give an address such as tcp://HOST:8786, or leave the option out.")
-    # What Dask logs on the way to an error comes with a traceback; the error itself is reported here.
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
-    try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, direct_to_workers=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise ModelError(
-            f"cannot reach a Dask scheduler at `{address}` ({error}). "
-            "Start one with `dask scheduler`, and give the address that it prints."
-        ) from None
-    with client:
-        _check_versions(client)
-        yield client
-
-
-def _check_versions(client: "distributed.Client") -> None:
-    ours = importlib.metadata.version("bayesdsl")
-    for worker, theirs in client.run(importlib.metadata.version, "bayesdsl", on_error="return").items():
-        if theirs != ours:
-            has = f"bayesdsl {theirs}" if isinstance(theirs, str) else "no bayesdsl"
-            raise ModelError(
-                f"the worker at {worker} has {has}. Install version {ours} on every machine of the cluster."
-            )
+            return [*running.values(), *unsent]

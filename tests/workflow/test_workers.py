@@ -3,7 +3,8 @@
 import os
 
 from bayesdsl.errors import DataError
-from bayesdsl.workflow.workers import DIED, Failure, workers
+from bayesdsl.workflow.tasks import DIED, Failure
+from bayesdsl.workflow.workers import workers
 
 
 def test_failures_stay_with_their_tasks() -> None:
