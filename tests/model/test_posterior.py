@@ -53,7 +53,10 @@ def test_the_jacobian_follows_bounds_that_depend_on_earlier_elements():
 def test_non_centring_is_a_change_of_variables(name):
     posterior = Posterior(graph_of(HIERARCHIES[name], trial()))
     centring, (u, *_) = posterior.centring, points(posterior)
-    weights = np.random.default_rng(1).uniform(size=2 * len(centring.coordinates))
+    rng = np.random.default_rng(1)
+    roots = [rng.uniform(size=shape) for shape in centring.shapes]
+    precisions = [(root if root.shape[2] == 1 else root @ root.mT).ravel() for root in roots]
+    weights = np.concatenate([*precisions, rng.uniform(size=len(centring.coordinates))])
     x = centring.to_written(u[None], weights)
     jacobian = slopes(lambda at: centring.to_written(at, weights), u)
     value, gradient = centring.batch_gradient(u[None], weights)
