@@ -10,19 +10,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.mcmc.chains import Chains
+from bayesdsl.mcmc.stopping import LEAST_DRAWS
 from bayesdsl.mcmc.target import Floats
 
 TRIALS = 96
-MOST_WATCHED = 24
+SLOWEST_WATCHED, FASTEST_WATCHED = 20, 4
 MOST_STEPS = 128
-STEP_FACTORS = (1.0, 0.7, 1.4)
+STEP_FACTORS, CAUTIOUS_STEP_FACTORS = (0.7, 1.0, 1.4), (0.45, 0.6)
 LONGEST_KICK = 1.6
 LEAST_ACCEPTANCE = 0.7
+MOST_FAILED_SHARE = 0.025
 LENGTH_SPREAD = 0.25
-# Trajectories that swing right across give superb means and useless spreads, so both count.
+# Trajectories that swing right across give superb means and useless spreads, which R-hat needs enough draws of.
 MOST_ESS_A_DRAW = 4.0
-WEIGHT_OF_SPREADS = 5.0
-DRAW_OVERHEAD_IN_STEPS = 0.5
+DRAWS_FOR_SPREADS, MOST_SWING = 4000, 5.0
+# Drawing a momentum, and storing and reporting the draw, in the units of `Target.cost`.
+DRAW_COST, DRAW_COST_A_COORDINATE = 2000.0, 60.0
 # Trees are judged by the very draws that tuned them, and without their finer steps.
 TREE_DISCOUNT = 0.5
 
@@ -37,62 +40,79 @@ class Length:
     worth: float
 
 
-def learn_length(chains: Chains, points: Floats, kick: float, steps: float, cost: float) -> Length | None:
-    """A length that beats the trees that drew `points` (chain, draw, size) with this kick and mean number of steps."""
-    offsets = points - points.mean(axis=(0, 1))
-    jumps, spreads = np.diff(offsets, axis=1), offsets[:, 1:] ** 2 + offsets[:, :-1] ** 2
-    mobility = np.einsum("cdi,cdi->i", jumps, jumps) / np.maximum(spreads.sum(axis=(0, 1)), 1e-300)
-    by_mobility = np.flatnonzero(mobility)[np.argsort(mobility[mobility > 0])]
-    if not by_mobility.size or steps > MOST_STEPS:
-        return None
-    watched = np.concatenate([by_mobility[: MOST_WATCHED - 4], by_mobility[MOST_WATCHED - 4 :][-4:]])
-    tree_worth = float(_ess_a_draw(mobility[by_mobility[0]])) / (steps + DRAW_OVERHEAD_IN_STEPS)
+class Trials:
+    """Trial trajectories from points (chain, draw, size) that trees have drawn. A step takes `cost` operations."""
 
-    each = min(-(-TRIALS // chains.count), points.shape[1])
-    origins = np.ascontiguousarray(points[:, np.linspace(0, points.shape[1] - 1, each).astype(int)])
-    centre, unit = points[:, :, watched].mean(axis=(0, 1)), points[:, :, watched].std(axis=(0, 1))
-    starts = (origins[:, :, watched].reshape(-1, 1, watched.size) - centre) / unit
-    chains.own(origins=origins)
-    chains.share(watched=watched)
-    chains.set(watched_count=watched.size)
-    streams = chains.records["random"].copy()
-    angle = 2 * math.atan(kick)
-    best = None
-    for factor in STEP_FACTORS:
-        trial_kick = min(math.tan(min(factor * angle, 3.0) / 2), LONGEST_KICK)
-        longest = math.ceil(max(1.2 * steps * angle, math.pi) / (factor * angle))
-        traces: Floats = np.zeros((chains.count, each, longest, 1 + watched.size))
-        chains.own(traces=traces)
-        # The same momenta for every step, so that luck does not choose among them.
-        chains.set(kick=trial_kick, longest=longest, random=streams)
-        if chains.run(each, cost * longest) == each:
-            traces = traces.reshape(-1, longest, 1 + watched.size)
-            length = _best_length(trial_kick, starts, traces[:, :, 0], (traces[:, :, 1:] - centre) / unit)
-            if length.worth > (TREE_DISCOUNT * tree_worth if best is None else best.worth):
-                best = length
-    chains.set(traces=0)
-    return best
+    def __init__(self, chains: Chains, points: Floats, cost: float) -> None:
+        self._chains, self._cost = chains, cost
+        planned = chains.count * (chains.context.settings.draws or LEAST_DRAWS)
+        self._swing = min(max(planned / DRAWS_FOR_SPREADS, 1.0), MOST_SWING)
+        spent = chains.records["evaluations"].sum()
+        self._overhead = float(2 * spent / planned + (DRAW_COST + DRAW_COST_A_COORDINATE * chains.size) / cost)
 
+        offsets = points - points.mean(axis=(0, 1))
+        jumps, squares = np.diff(offsets, axis=1), np.einsum("cdi,cdi->i", offsets, offsets)
+        mobility = np.einsum("cdi,cdi->i", jumps, jumps) / np.maximum(2 * squares, 1e-300)
+        order = np.flatnonzero(mobility > 0)[np.argsort(mobility[mobility > 0])]
+        self._watched = np.concatenate([order[:SLOWEST_WATCHED], order[SLOWEST_WATCHED:][-FASTEST_WATCHED:]])
+        self._tree_ess = float(_ess_a_draw(mobility[order]).min(initial=MOST_ESS_A_DRAW))
+        each = min(-(-TRIALS // chains.count), points.shape[1])
+        self._origins = np.ascontiguousarray(points[:, np.linspace(0, points.shape[1] - 1, each).astype(int)])
+        watched = points[:, :, self._watched]
+        self._centre, self._unit = watched.mean(axis=(0, 1)), watched.std(axis=(0, 1))
 
-def _best_length(kick: float, starts: Floats, chances: Floats, ends: Floats) -> Length:
-    steps = np.arange(1, chances.shape[1] + 1)
-    reach = np.round(LENGTH_SPREAD * steps - 0.01).astype(int)
-    fits = steps + reach <= steps[-1]
-    steps, reach, window = steps[fits], reach[fits], np.abs(steps - steps[fits, None]) <= reach[fits, None]
-    average = window / window.sum(axis=1, keepdims=True)
-    ends = np.where(chances[:, :, None] > 0, ends, starts)
+    @np.errstate(all="ignore")
+    def best(self, kick: float, steps: float, is_cautious: bool) -> Length | None:
+        """A length that beats the trees, which had this kick and mean number of steps."""
+        if not self._watched.size or steps > MOST_STEPS:
+            return None
+        chains, angle = self._chains, 2 * math.atan(kick)
+        chains.own(origins=self._origins)
+        chains.share(watched=self._watched)
+        chains.set(watched_count=self._watched.size)
+        streams = chains.records["random"].copy()
+        best, worth = None, TREE_DISCOUNT * self._tree_ess / (steps + self._overhead)
+        for factor in CAUTIOUS_STEP_FACTORS if is_cautious else STEP_FACTORS:
+            # The same momenta for every step, so that luck does not choose among them.
+            chains.set(random=streams)
+            longest = math.ceil(max(1.2 * steps * angle, math.pi) / (factor * angle))
+            length = self._try(min(math.tan(factor * angle / 2), LONGEST_KICK), longest)
+            if length.worth > worth:
+                best, worth = length, length.worth
+            elif not length.worth:
+                break
+        chains.set(traces=0)
+        return best
 
-    def ess(before: Floats, after: Floats) -> Floats:
-        jumps = np.einsum("nl,nli->li", chances, (after - before) ** 2)
-        spreads = 2 * (before**2).sum(axis=0) + np.einsum("nl,nli->li", chances, after**2 - before**2)
-        return _ess_a_draw(average @ (jumps / spreads))
+    def _try(self, kick: float, longest: int) -> Length:
+        chains, (count, each, _) = self._chains, self._origins.shape
+        traces = np.zeros((count * each, longest, 1 + self._watched.size))
+        chains.own(traces=traces.reshape(count, -1))
+        chains.set(kick=kick, longest=longest)
+        chains.run(each, self._cost * longest)
+        chances = traces[:, :, 0]
+        starts = (self._origins[:, :, self._watched].reshape(count * each, 1, -1) - self._centre) / self._unit
+        ends = np.where(chances[:, :, None] > 0, (traces[:, :, 1:] - self._centre) / self._unit, starts)
 
-    # Single spreads are too noisy to take the worst of.
-    of_spreads = np.quantile(ess(np.abs(starts) - 0.8, np.abs(ends) - 0.8), 0.25, axis=1)
-    worth = np.minimum(ess(starts, ends).min(axis=1), WEIGHT_OF_SPREADS * of_spreads) / (steps + DRAW_OVERHEAD_IN_STEPS)
-    worth[~(average @ chances.mean(axis=0) >= LEAST_ACCEPTANCE)] = 0
-    best = int(worth.argmax())
-    return Length(kick, int(steps[best] - reach[best]), int(steps[best] + reach[best]), float(worth[best]))
+        lengths = np.arange(1, longest + 1)
+        reach = np.round(LENGTH_SPREAD * lengths - 0.01).astype(int)
+        steps, reach = lengths[lengths + reach <= longest], reach[lengths + reach <= longest]
+        average = (np.abs(lengths - steps[:, None]) <= reach[:, None]) / (2 * reach[:, None] + 1)
+
+        def ess(before: Floats, after: Floats) -> Floats:
+            jumps = np.einsum("nl,nli->li", chances, (after - before) ** 2)
+            spreads = 2 * (before**2).sum(axis=0) + np.einsum("nl,nli->li", chances, after**2 - before**2)
+            return _ess_a_draw(average @ (jumps / spreads))
+
+        # Single spreads are too noisy to take the worst of.
+        typical = math.sqrt(2 / math.pi)
+        of_spreads = np.sort(ess(np.abs(starts) - typical, np.abs(ends) - typical))[:, self._watched.size // 4]
+        worth = np.minimum(ess(starts, ends).min(axis=1), self._swing * of_spreads) / (steps + self._overhead)
+        is_safe = average @ chances.mean(axis=0) >= LEAST_ACCEPTANCE
+        is_safe &= average @ (chances == 0).mean(axis=0) <= MOST_FAILED_SHARE
+        worth = np.where(is_safe & (worth > 0), worth, 0.0)
+        best = int(worth.argmax())
+        return Length(kick, int(steps[best] - reach[best]), int(steps[best] + reach[best]), float(worth[best]))
 
 
 def _ess_a_draw(mobility: Floats) -> Floats:

@@ -10,7 +10,7 @@ from bayesdsl.errors import ModelError
 from bayesdsl.mcmc.chains import Chains, aligned, padded
 from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.kernel import Batch, Stats, Trouble
-from bayesdsl.mcmc.lengths import learn_length
+from bayesdsl.mcmc.lengths import Trials
 from bayesdsl.mcmc.machine.records import HAMILTONIAN, HAMILTONIAN_STATS, LANES, MOST_DOUBLINGS, STATES
 from bayesdsl.mcmc.metric import Metric, fit_metric, fit_scales, from_covariance
 from bayesdsl.mcmc.noncentring import Weights
@@ -31,6 +31,7 @@ MOST_ROUGH_WINDOWS = 12
 MOST_WINDOW = 2000
 MOST_WINDOW_VALUES = 20_000_000
 ROUGH_DOUBLINGS = 6
+LOST_DEPTH = 20.0
 SHORT_TREE, LONG_TREE = 6, 16
 
 
@@ -59,6 +60,7 @@ class Nuts:
         self._context = context
         self._random = context.stream()
         self._goal = target_acceptance or ACCEPTANCE_GOAL
+        self._is_cautious = False
         self._is_careful = self._goal > ACCEPTANCE_GOAL
         self._weights = Weights(target.centring) if centring and target.centring is not None else None
         self._chains = chains = Chains(context, "hamiltonian", HAMILTONIAN, starts.shape[1])
@@ -117,6 +119,8 @@ class Nuts:
             if self._goal >= CAREFUL_GOALS[-1]:
                 return None
             again._goal = min(goal for goal in CAREFUL_GOALS if goal > self._goal)
+        elif self._chains.records["tree_period"][0] > 1 and not self._is_cautious:
+            again._is_cautious = True
         else:
             again._is_careful = True
         again._history, again._divergences, again._draws = [*self._history], 0, 0
@@ -178,6 +182,7 @@ class Nuts:
         chains.set(doublings=ROUGH_DOUBLINGS if rough else MOST_DOUBLINGS, halvings=0 if rough else halvings)
         chains.set(adapting=1, age=0 if rough else 6, kick=self._kick, acceptance_goal=self._goal)
         chains.set(until_tree=0, tree_period=1, blockings=0, fine_share=0.0, writer=0)
+        chains.set(bend=not (rough or self._is_climbing))
         points, stats = chains.draw(length, HAMILTONIAN_STATS, self.cost)
         self._kick = math.exp(np.median(np.log(chains.records["kick"])))
         if length:
@@ -205,7 +210,7 @@ class Nuts:
         self._is_careful |= bool(stats["diverging"].any()) or self._is_often_blocked(stats["lp"].size)
         if not self._is_careful and points.shape[1] >= self._length(LAST_WINDOW / 2):
             self._fix_length(points)
-        chains.set(adapting=0, kick=self._kick, blockings=0, fine_share=1.0 if self._is_careful else FINE_SHARE)
+        chains.set(adapting=0, bend=1, kick=self._kick, blockings=0, fine_share=1.0 if self._is_careful else FINE_SHARE)
         if self._weights is not None:
             chains.use(self._weights.centring.writer(), "writer")
 
@@ -239,6 +244,14 @@ class Nuts:
         written = self._history[-1]
         if self._is_climbing:
             points, gradients, written = points[:, half:], gradients[:, half:], written[:, half:]
+        if rough or self._is_climbing:
+            # A chain left far below the others would spoil the tuning of all, so it joins one of them.
+            level = stats["lp"][:, -1]
+            guide = np.argsort(level)[level.size // 2 if level.size > 2 else -1]
+            if (is_lost := level < level[guide] - LOST_DEPTH - size).any():
+                sources = np.where(is_lost, guide, np.arange(level.size))
+                points, gradients, written = points[sources], gradients[sources], written[sources]
+                self._inputs[:], self._is_climbing = self._inputs[sources], True
         if self._sweep:
             recent = np.concatenate(self._history[-2:], axis=1).reshape(-1, size)
             self._sweep = tune_sites(self._chains, self.target.discrete, recent)
@@ -258,7 +271,7 @@ class Nuts:
         self._kick = max(self._kick, 0.1)
 
     def _fix_length(self, points: Floats) -> None:
-        length = learn_length(self._chains, points, self._kick, self._steps, self._step_cost)
+        length = Trials(self._chains, points, self._step_cost).best(self._kick, self._steps, self._is_cautious)
         if length is not None:
             self._kick, self._steps = length.kick, (length.shortest + length.longest) / 2
             self._chains.set(shortest=length.shortest, longest=length.longest, tree_period=TREE_PERIOD)

@@ -120,7 +120,7 @@ def _tree(chain: Chain, kick: float) -> tuple[float, int]:
                 break
             leaf_weight = ratio(start - floats(chain.live)[ENERGY])
             if outcome == TAKEN:
-                kept_energy += 2 * min(1.0, leaf_weight) / (1 + leaf_weight)
+                kept_energy += min(1.0, leaf_weight) * (2 / (1 + leaf_weight) if chain.bend else 1.0)
             new_weight += leaf_weight
             if uniform(chain) * new_weight <= leaf_weight:
                 save(chain, CANDIDATE)

@@ -2,7 +2,8 @@
 
 Momentum and force are in whitened coordinates. A step is kick, drift, kick, with kick = tan(h / 2) and
 drift = sin(h) for the leapfrog's h / 2 and h. That is an exact rotation on a standard normal, so the energy error comes
-only from the posterior's departure from one, and steps can be much longer.
+only from the posterior's departure from one, and steps can be much longer. With `bend` 0 it is the plain leapfrog,
+which is better at falling from a distant start.
 """
 
 import math
@@ -131,8 +132,8 @@ def _integrate(chain: Chain, kick: float, halvings: int) -> float:
     live = floats(chain.live)
     start = live[ENERGY]
     for _ in range(halvings):
-        kick /= 1 + math.sqrt(1 + kick * kick)
-    drift = spread(2 * kick / (1 + kick * kick))
+        kick /= 1 + math.sqrt(1 + chain.bend * kick * kick)
+    drift = spread(2 * kick / (1 + chain.bend * kick * kick))
     for _ in range(1 << halvings):
         if is_set(chain.halt):
             return math.inf

@@ -23,8 +23,8 @@ WALK_STATS = ("lp", "acceptance_rate")
 
 def _record(whole: str, real: str) -> np.dtype[np.void]:
     common = (
-        "random layers halt function function_context function_workspace result size width first last points stats adapting "
-        "sites site_count site_ranges shears sheared_count site_moves swap_moves"
+        "random layers halt function function_context function_workspace result size width first last points stats "
+        "adapting sites site_count site_ranges shears sheared_count site_moves swap_moves"
     )
     fields = [(name, "i8") for name in f"{common} {whole}".split()] + [(name, "f8") for name in real.split()]
     # The padding keeps two threads' records off one cache line.
@@ -35,7 +35,7 @@ HAMILTONIAN = _record(
     whole="live states subtrees moving scales form inner outer shaped projected gradients doublings halvings "
     "may_jump shortest longest until_tree tree_period evaluations refinements blockings steps "
     "writer writer_context writer_workspace origins watched watched_count traces",
-    real="kick jitter fine_share acceptance_goal age",
+    real="kick bend jitter fine_share acceptance_goal age",
 )
 
 WALK = _record(
