@@ -17,10 +17,12 @@ from bayesdsl.distributions.formulas import (
     log_mass_between,
 )
 from bayesdsl.distributions.noise import Noise
+from bayesdsl.distributions.special import normal_logpdf
 from bayesdsl.distributions.supports import REAL, Requirement, Support, all_hold
 from bayesdsl.distributions.transforms import Event, Transform
 from bayesdsl.ir import Axis, Expr, Operand
 
+NARROW = 1e-9
 LARGEST_BELOW_ONE = 1 - 2.0**-53
 
 
@@ -42,6 +44,8 @@ class Formulas:
     """Of the unconstrained coordinate. They may be rough: any values give the right density."""
     standard: Callable[[], "Law"] | None = None
     """Where the location and scale are exact, the law that is left, with them cancelled by hand."""
+    narrow_limit: Formula = normal_logpdf
+    """Where they are rough, the log density that is left as the scale goes to zero."""
     transform: Transform | None = None
     """By default, the support's."""
 
@@ -193,7 +197,9 @@ def standardised(law: Law, location: Operand, scale: Operand) -> Law:
 
     def logpdf(z: Expr) -> Expr:
         x, log_jacobian = transform.constrain(location + scale * z)
-        return law.formulas.logpdf(x) + log_jacobian + ir.log(scale)
+        # Once z is lost in rounding its density would look level, and a chain could stray there and never return.
+        exact = law.formulas.logpdf(x) + log_jacobian + ir.log(scale)
+        return choose(ir.as_expr(scale) < NARROW, law.formulas.narrow_limit(z), exact)
 
     formulas = Formulas(logpdf, draw=lambda noise: (transform.unconstrain(law.sample(noise)) - location) / scale)
     return Law(formulas, REAL, law.requirements, law.axes)

@@ -8,7 +8,7 @@ from bayesdsl import ir
 from bayesdsl.distributions.formulas import Tails, choose, element, from_smaller_tail, larger, smaller
 from bayesdsl.distributions.law import Formulas, Law
 from bayesdsl.distributions.restrictions import truncated
-from bayesdsl.distributions.supports import PROBABILITIES, PROBABILITY, Support
+from bayesdsl.distributions.supports import PROBABILITIES, PROBABILITY, Requirement, Support
 from bayesdsl.distributions.transforms import Event
 from bayesdsl.ir import Axis, Expr
 
@@ -85,9 +85,12 @@ def zero_inflated(p_zero: Expr, law: Law) -> Law:
 
 def hurdle(p_zero: Expr, law: Law) -> Law:
     """Zero with probability `p_zero`, and otherwise a draw from `law` given that it is not zero."""
-    return zero_inflated(
-        p_zero, replace(truncated(law, ir.const(1.0), None), support=law.support) if law.discrete else law
-    )
+    if not law.discrete:
+        return zero_inflated(p_zero, law)
+    assert law.lower is not None
+    beyond = truncated(law, ir.const(1.0), None)
+    counts = Requirement(law.lower >= 0.0, "d", law.lower, "have no negative values", "it starts at {:.10g}")
+    return zero_inflated(p_zero, replace(beyond, support=law.support, requirements=(counts, *beyond.requirements)))
 
 
 def _log_sum(terms: Sequence[Expr]) -> Expr:

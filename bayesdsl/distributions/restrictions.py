@@ -103,11 +103,17 @@ def _normalised(law: Law, lower: Expr | None, upper: Expr | None, log_kept: Expr
 
     # A search is left to the truncated law itself, where it starts from the bounds.
     closed_form = None if law.formulas.quantile is None else quantile
+
+    def narrow_limit(z: Expr) -> Expr:
+        assert law.standard is not None
+        return law.standard.density(-z if lower is None else z)
+
     return Formulas(
         logpdf=lambda x: law.formulas.logpdf(x) - log_kept,
         tails=tails,
         quantile=closed_form,
         location_scale=_rough_location_scale(law, lower, upper),
+        narrow_limit=narrow_limit,
     )
 
 

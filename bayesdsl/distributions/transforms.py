@@ -106,6 +106,9 @@ def _between(lower: Expr, upper: Expr) -> Transform:
         share = ir.inv_logit(odds)
         if known_truth(ir.equal(lower, 0.0)):
             x = choose(ir.equal(upper, 1.0), share, upper * share)
+        elif known_truth(ir.equal(upper, 1.0) & (lower > 0.01)):
+            # In this form log(1 - x) stays exact, as a truncated beta needs.
+            x = 1 - width * ir.inv_logit(-odds)
         else:
             # Measured from the nearer bound, so that rounding never carries a value across it.
             x = ir.where(odds > 0.0, upper - width * ir.inv_logit(-odds), lower + width * share)

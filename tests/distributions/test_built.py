@@ -123,9 +123,11 @@ def test_densities_that_are_infinite_at_an_edge_are_finite_on_the_free_scale() -
     expected = -0.5 * (np.logaddexp(0, u) + np.logaddexp(0, -u)) - np.log(np.pi)
     np.testing.assert_allclose(on_free_scale(law_of("beta", 0.5, 0.5), u), expected)
     np.testing.assert_allclose(on_free_scale(between(law_of("beta", 0.5, 0.5), 0, 1), u), expected)
+    near_one = on_free_scale(between(law_of("beta", 1, 0.5), 0.5, 1), [50.0, 2000.0])
+    np.testing.assert_allclose(near_one, np.log(0.5) - 0.5 * np.array([50, 2000]))
 
 
-@pytest.mark.parametrize("spread", [1e-9, 1e-4, 0.05])
+@pytest.mark.parametrize("spread", [1e-30, 1e-8, 0.05])
 @pytest.mark.parametrize(
     "member",
     [
@@ -243,6 +245,10 @@ def test_zero_inflated_and_hurdle_counts() -> None:
         np.testing.assert_allclose(np.exp(at(law.logpdf, counts)), pmf)
         np.testing.assert_allclose(np.exp(at(law.logcdf, counts)), np.cumsum(pmf))
         assert_follows(sample(law, DRAWS), law, counts[:6])
+
+
+def test_hurdle_refuses_counts_that_can_be_negative() -> None:
+    assert at(hurdle(ir.const(0.3), law_of("discrete_uniform", -2, 2)).logpdf, [1])[0] == -INF
 
 
 def test_hurdle_of_a_continuous_law_has_an_atom_at_zero() -> None:
