@@ -1,5 +1,6 @@
 """`bayesdsl ask`."""
 
+import re
 from typing import Any
 
 import click
@@ -39,6 +40,11 @@ def ask(
 
     Put -- before an expression that starts with a minus sign.
     """
+    # In `--quantiles 0.001 0.999`, the second number reaches us as an expression.
+    further = [each for each in expressions if quantiles and re.fullmatch(r"0?\.\d+", each)]
+    expressions = tuple(each for each in expressions if each not in further)
+    quantiles += map(float, further)
+
     from bayesdsl.results import load
     from bayesdsl.workflow import asking
     from bayesdsl.workflow.new_rows import NewData

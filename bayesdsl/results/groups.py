@@ -59,7 +59,14 @@ def model_groups(run: Run, most_values: int) -> dict[str, Group]:
     from bayesdsl.results.pointwise import every_row, log_likelihoods, replicates
 
     graph = run.graph
-    constants = {name: Array(Coordinate.of(each.dims), each.values) for name, each in graph.constants.items()}
+    # A question put to a fresh fit can read a column that the model does not use, and that must not be saved.
+    columns = (
+        each for table in graph.dataset.tables for name in table.columns for each in (name, f"{table.name}.{name}")
+    )
+    used = {*columns, *graph.dataset.arrays}
+    constants = {
+        name: Array(Coordinate.of(each.dims), each.values) for name, each in graph.constants.items() if name in used
+    }
     observed, likelihood, predictive = {}, {}, {}
     draws, rng, leading = run.values(), run.rng("posterior_predictive"), run.draws.shape[:2]
     for name, observation in graph.observations.items():
@@ -90,7 +97,7 @@ def _by_variable(run: Run, draws: Floats) -> dict[str, Array]:
 
 def _shaped(leading: tuple[int, ...], dims: tuple[Coordinate, ...], values: Floats, discrete: bool) -> Array:
     """Counts are stored as integers, which is how ArviZ tells that they need bars and not a curve."""
-    shaped = values.reshape(*leading, *(len(each.labels) for each in dims))
+    shaped = values.reshape((*leading, *(len(each.labels) for each in dims)))
     is_whole = discrete and bool(np.all((np.abs(shaped) < LARGEST_WHOLE) & (shaped == np.floor(shaped))))
     return Array(dims, shaped.astype(np.int64) if is_whole else shaped)
 

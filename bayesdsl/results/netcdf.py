@@ -93,7 +93,9 @@ def _axes(place: h5py.Group, array: Array, names: Names, scales: dict[str, h5py.
 def _write(place: h5py.Group, name: str, values: NDArray[Any], **options: Any) -> h5py.Dataset:
     values = np.asarray(values)
     if values.dtype.kind in "UO":
-        text = np.array([_storable(str(each)) for each in values.flat], dtype=object).reshape(values.shape)
+        cells = values.ravel().tolist()
+        spellings = {each: _storable(str(each)).encode() for each in set(cells)}
+        text = np.array(list(map(spellings.__getitem__, cells)), dtype=object).reshape(values.shape)
         return place.create_dataset(name, data=text, dtype=h5py.string_dtype(), **options)
     if values.dtype.kind != "b":
         return place.create_dataset(name, data=values, **options)

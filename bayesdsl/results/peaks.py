@@ -91,8 +91,8 @@ def _cut(series: Floats, distinct: Floats, penalty: float) -> float | None:
         best_before = np.concatenate([[0], np.maximum.accumulate(low[by_last])])[before]
         best_after = np.concatenate([np.maximum.accumulate(low[::-1])[::-1], [0]])[after]
         depths = np.minimum(best_before, best_after) * widths / most
-    deepest = int(np.argmax(np.nan_to_num(depths)))
-    if not depths[deepest] > 1:
+    deepest = int(np.argmax(np.fmax(depths, 0)))
+    if not depths[deepest] > 1 / SHALLOWEST_VALLEY:
         return None
     start, end = int(first[deepest]), int(last[deepest])
     widest = start + int(np.argmax(np.diff(distinct[start : end + 1])))

@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesdsl.errors import ModelError, Source
+from bayesdsl.errors import DataError, ModelError, Source
 from bayesdsl.mcmc import Diagnostics, Sampled, Settings
 from bayesdsl.mcmc.target import Flags, Floats, Target
 
 if TYPE_CHECKING:
-    from bayesdsl.model import Dimension, Graph
+    from bayesdsl.model import Dimension, Graph, Variable
 
 DEFAULT_PROB = 0.95
+Arrays = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -82,28 +83,41 @@ class Record:
 class Origin:
     """The model and data behind a run. A loaded run is built into a graph only when something needs one."""
 
-    def __init__(self, record: Record, arrays: Mapping[str, NDArray[Any]], graph: "Graph | None" = None) -> None:
-        self._record, self._arrays, self._graph = record, arrays, graph
+    def __init__(self, record: Record, variables: Sequence[Quantity], source: "Graph | Arrays") -> None:
+        self._record, self._variables, self._source = record, variables, source
 
-    def arrays(self) -> Mapping[str, NDArray[Any]]:
-        return self._arrays if self._graph is None else self._graph.dataset.to_arrays()
+    def arrays(self) -> Arrays:
+        return self._source if isinstance(self._source, Mapping) else self._source.dataset.to_arrays()
 
     def graph(self) -> "Graph":
-        if self._graph is None:
+        if isinstance(self._source, Mapping):
             from bayesdsl.data import Dataset
             from bayesdsl.model import build_graph
             from bayesdsl.syntax import parse
 
-            program = parse(Source(self._record.model_name, self._record.model_text))
-            flags = {name: bool(self._record.options.get(name)) for name in ("drop_missing", "subset")}
-            self._graph = build_graph(
-                program, Dataset.from_arrays(self._arrays), drop_missing=flags["drop_missing"], subset=flags["subset"]
+            record = self._record
+            graph = build_graph(
+                parse(Source(record.model_name, record.model_text)),
+                Dataset.from_arrays(self._source),
+                drop_missing=bool(record.options.get("drop_missing")),
+                subset=bool(record.options.get("subset")),
             )
-            self._arrays = {}
-        return self._graph
+            self._require_draws_of(graph)
+            self._source = graph
+        return self._source
 
-    def __reduce__(self) -> tuple[type["Origin"], tuple[Record, Mapping[str, NDArray[Any]]]]:
-        return Origin, (self._record, self.arrays())
+    def _require_draws_of(self, graph: "Graph") -> None:
+        """An unknown with no draws would quietly come from its prior, and a relabelled one from the wrong draws."""
+        saved = {each.name: [dim.labels.tolist() for dim in each.dims] for each in self._variables}
+        for each in graph.reported:
+            if each.role == "unknown" and saved.get(each.name) != [dim.labels.tolist() for dim in each.dims]:
+                raise DataError(
+                    f"this run's draws of `{each.name}` do not match its model as this release reads it. "
+                    f"Fit it again, or use bayesdsl {self._record.versions.get('bayesdsl')}, which made it."
+                )
+
+    def __reduce__(self) -> tuple[type["Origin"], tuple[Record, Sequence[Quantity], Arrays]]:
+        return Origin, (self._record, self._variables, self.arrays())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,6 +178,13 @@ class Run:
         return np.random.default_rng([self.record.seed, *purpose.encode()])
 
 
+def is_event(variable: "Variable") -> bool:
+    """Whether a variable's mean is a probability: a truth value, or an unknown that is 0 or 1."""
+    from bayesdsl.distributions import FAMILIES
+
+    return variable.is_truth or variable.support == FAMILIES["bernoulli"].support.description
+
+
 def spaced(count: int, most: int) -> NDArray[np.int64]:
     """At most `most` evenly spaced positions among `count`."""
     taken = min(count, most)
@@ -203,7 +224,7 @@ def make_run(
         variables, origin = _black_box_variables(names), None
     else:
         variables = tuple(
-            Quantity(each.name, each.role, Coordinate.of(each.dims), each.is_truth, each.is_discrete)
+            Quantity(each.name, each.role, Coordinate.of(each.dims), is_event(each), each.is_discrete)
             for each in graph.reported
         )
         record = dataclasses.replace(
@@ -215,7 +236,7 @@ def make_run(
             warnings=graph.warnings,
             swappable=[{"names": list(each.names), "advice": each.advice} for each in graph.swappable],
         )
-        origin = Origin(record, {}, graph)
+        origin = Origin(record, variables, graph)
     return Run(variables, names, sampled.quantities, sampled.warmup, sampled.stats, sampled.diagnostics, record, origin)
 
 

@@ -9,7 +9,7 @@ import json
 import math
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -33,6 +33,7 @@ MOST_IN_MEMORY = 100_000_000
 """Values of draws x rows that `to_arviz` works out."""
 BUILT_IN_FILTERS = (h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32)
 BEST_COMPRESSION = 1_000
+DAMAGE = (OSError, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, zipfile.BadZipFile)
 
 
 def encode(run: Run, further: Mapping[str, Group]) -> bytes:
@@ -71,7 +72,8 @@ def to_arviz(run: Run) -> Any:
     content = io.BytesIO()
     with h5py.File(content, "w", track_order=True, libver=("v108", "v110")) as file:
         write_groups(file, {**sampled_groups(run), **model_groups(run, MOST_IN_MEMORY)}, _provenance(run))
-    return arviz.from_netcdf(content, engine="h5netcdf")
+    read: Callable[..., Any] = arviz.from_netcdf
+    return read(content, engine="h5netcdf")
 
 
 def holds_run(path: Path) -> bool:
@@ -104,7 +106,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             yield file
     except PermissionError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from error
-    except (OSError, LookupError, ValueError, TypeError, RuntimeError, ArithmeticError, zipfile.BadZipFile) as error:
+    except DAMAGE as error:
         raise DataError(f"{path}: this run is damaged ({error}). Restore it from a copy, or fit it again.") from error
 
 
@@ -125,7 +127,9 @@ def _run(file: h5py.File) -> Run:
     origin = None
     if description["data"] is not None:
         with np.load(io.BytesIO(_read(file, "bayesdsl", "data").data), allow_pickle=False) as archive:
-            origin = Origin(record, {name: archive[f"arr_{at}"] for at, name in enumerate(description["data"])})
+            origin = Origin(
+                record, variables, {name: archive[f"arr_{at}"] for at, name in enumerate(description["data"])}
+            )
     return Run(variables, description["names"], draws, warmup, stats, Diagnostics(**diagnostics), record, origin)
 
 

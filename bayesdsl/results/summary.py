@@ -44,12 +44,18 @@ class Summary(Table):
             rows = [[more] if more else _event_row(each) for each, more in events]
             header = ["", "probability", "mcse", "ess_bulk", "r_hat"]
             parts.append(aligned([row[: None if has_chains else 3] for row in (header, *rows)]))
+            if any(each.bound is not None for each, _ in events):
+                parts[-1].append('"Under" and "over" are bounds, because no draw showed the other side.')
         parts.append(self._remarks())
         return "\n\n".join("\n".join(part) for part in parts if part)
 
     def _remarks(self) -> list[str]:
         """What misleads most comes first, so that it survives the cut."""
-        noted = [(each, text) for each in self.estimates if (text := note(each, self.prob, self.levels))]
+        noted = [
+            (each, text)
+            for each in self.estimates
+            if each.bound is None and (text := note(each, self.prob, self.levels))
+        ]
         noted.sort(key=lambda pair: (not pair[0].peaks, not (pair[0].is_unstable or pair[0].undefined)))
         lines = [printable(f"{each.name}: {text}.") for each, text in noted]
         if self.rest and len(lines) > MOST_REMARKS:

@@ -1,5 +1,6 @@
 """Any expression of a model's names, summarised over the saved draws."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,8 @@ from bayesdsl.mcmc import diagnose
 from bayesdsl.model import Graph, query
 from bayesdsl.results import Run, Summary, Verdict, checked_prob
 from bayesdsl.results.estimates import Estimate, estimate
-from bayesdsl.results.pointwise import draw_blocks
+from bayesdsl.results.pointwise import affordable_draws
+from bayesdsl.results.run import spaced
 from bayesdsl.results.summary import summary_of
 from bayesdsl.results.verdict import inherited
 from bayesdsl.syntax import nodes, parse_expression, walk
@@ -54,28 +56,24 @@ def ask(
 
 
 def _estimates(run: Run, graph: Graph, text: str, is_atom: bool, prob: float, levels: list[float]) -> list[Estimate]:
-    rng = run.rng("ask")
-    first = query(graph, text, run.values(1), rng)
-    size = first.values[0].size
-    if size * run.count > MAX_ASKED_VALUES:
+    rng, (chains, length) = run.rng("ask"), run.draws.shape[:2]
+    size = query(graph, text, run.values(1), rng).values[0].size
+    thinned = dataclasses.replace(run, draws=run.draws[:, spaced(length, -(-affordable_draws(run, size) // chains))])
+    if not 0 < size * thinned.count <= MAX_ASKED_VALUES:
         raise ModelError(
-            f"`{text}` has {size:,} elements in each of {run.count:,} draws, and the limit is {MAX_ASKED_VALUES:,} "
-            "values. Ask for a summary such as `mean(...)`, for a slice, or for a few rows with --data."
+            f"`{text}` has {size:,} elements, and there is room for 1 to {MAX_ASKED_VALUES // thinned.count:,}. "
+            "Ask for a summary such as `mean(...)`, for a slice, or for a few rows with --data."
         )
-    values, start = np.empty((run.count, size)), 0
-    for count, draws in draw_blocks(graph, run.values(), run.count):
-        values[start : start + count] = query(graph, text, draws, rng).values.reshape(-1, size)
-        start += count
-    name = " ".join(text.split())
-    by_chain = values.reshape(*run.draws.shape[:2], size)
+    answer = query(graph, text, thinned.values(), rng)
+    name, values = " ".join(text.split()), answer.values.reshape(chains, -1, size)
     return estimate(
-        first.element_names(name if is_atom or not first.dims else f"({name})"),
-        by_chain,
-        diagnose(by_chain),
-        is_truth=np.full(size, first.is_truth),
-        is_discrete=np.all(values == np.floor(values), axis=0),
+        answer.element_names(name if is_atom or not answer.dims else f"({name})"),
+        values,
+        diagnose(values),
+        is_truth=np.full(size, answer.is_truth),
+        is_discrete=np.all(values == np.floor(values), axis=(0, 1)),
         prob=prob,
-        smallest_ess=run.smallest_ess,
+        smallest_ess=min(run.smallest_ess, thinned.count),
         quantiles=levels,
     )
 

@@ -119,7 +119,8 @@ def _score(run: Run, outcomes: Sequence[str]) -> tuple[Floats, list[str]]:
     graph = run.graph
     rows = sum(len(graph.observations[name].elements) for name in outcomes)
     count = affordable_draws(run, rows)
-    draws, parts, places = run.values(count), [], []
+    draws, parts = run.values(count), []
+    places: list[str] = []
     for name in outcomes:
         for block in blocks(every_row(graph, name), count):
             left_out = leave_one_out(log_likelihoods(graph, draws, count, name, block), efficiency(run, count))

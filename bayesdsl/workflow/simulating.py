@@ -1,8 +1,9 @@
 """Independent forward draws from a model: its prior, the outcomes that the prior implies, and fake data."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayesdsl.results import Summary, Table, Verdict
 from bayesdsl.results.estimates import estimate
 from bayesdsl.results.lineage import RANDOM_ROLES, Lineage
 from bayesdsl.results.pointwise import draw_blocks, largest_size
+from bayesdsl.results.run import is_event
 from bayesdsl.results.summary import summary_of
 from bayesdsl.results.table import Cells
 from bayesdsl.results.verdict import inherited
@@ -30,7 +32,12 @@ WORK = 20_000_000
 """Draws times rows, past which the default is fewer draws."""
 MOST_ELEMENTS = 1_000
 """A longer outcome is kept only through the statistics of each simulated data set."""
-STATISTICS = {"mean": np.mean, "sd": lambda values, axis: np.std(values, axis, ddof=1), "min": np.min, "max": np.max}
+STATISTICS: dict[str, Callable[..., Floats]] = {
+    "mean": np.mean,
+    "sd": partial(np.std, ddof=1),
+    "min": np.min,
+    "max": np.max,
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,7 +155,7 @@ def _summary(graph: Graph, draws: Mapping[str, Floats], count: int, prob: float)
         variable = graph.variables.get(name)
         elements = [name] if variable is None else variable.element_names()
         names += elements
-        is_truth += [variable is not None and variable.is_truth] * len(elements)
+        is_truth += [variable is not None and is_event(variable)] * len(elements)
     values = np.concatenate([each.reshape(count, -1) for each in draws.values()], axis=1, dtype=float)
     ess = np.full(len(names), float(count))
     with np.errstate(all="ignore"):

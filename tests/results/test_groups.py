@@ -1,5 +1,6 @@
 """ArviZ's groups: their values, their size, what they leak, and ArviZ's own functions on them."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -60,12 +61,25 @@ def test_the_posterior_predictive_is_the_conjugate_one_and_skips_empty_cells():
     assert abs((draws == 0).mean() - exact.pmf(0)) < 5 * math.sqrt(exact.pmf(0) / 4000)
 
 
+def test_one_observed_number_has_its_groups():
+    data = bayesdsl.Model("theta ~ normal(0, 10); x ~ normal(theta, 1)").fit({"x": 2.5}, seed=1).to_arviz()
+    assert data.observed_data["x"].item() == 2.5
+    np.testing.assert_allclose(data.log_likelihood["x"], stats.norm(data.posterior["theta"]).logpdf(2.5))
+
+
+def test_a_yes_or_no_unknown_that_no_draw_shows_is_a_bound():
+    summary = bayesdsl.Model("z ~ bernoulli(1e-12); y ~ normal(z, 1)").fit({"y": 0}, seed=1).summary()
+    assert 0 < summary.loc["z", "mean"] < 0.001
+    assert "bound" in summary.loc["z", "note"]
+
+
 def test_arviz_summarises_scores_and_plots_the_saved_file(fit, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     import arviz
 
     data = arviz.from_netcdf(fit.save(tmp_path, report=False) / "posterior.nc")
     assert list(arviz.summary(data).index) == list(fit.summary().index) == ["a[가]", "a[나]", "a[다]", "b"]
+    assert data.constant_data["병원"].values.tolist() == list(TABLE["병원"])
     pointwise = data.log_likelihood["mg_dL"].values.reshape(-1, 6)
     loo = arviz.loo(data, reff=1.0)
     assert (loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo) == pytest.approx(
@@ -100,8 +114,10 @@ def test_a_folder_holds_no_unused_column_and_no_path(tmp_path):
     private.mkdir()
     TABLE.to_csv(private / "data.csv", index=False)
     (private / "m.bmodel").write_text("b ~ normal(0, 1); `mg/dL` ~ normal(b, 0.1)")
-    saved = bayesdsl.Model.read(private / "m.bmodel").fit(private / "data.csv", seed=1).save(tmp_path / "run")
-    for file in saved.iterdir():
+    fit = bayesdsl.Model.read(private / "m.bmodel").fit(private / "data.csv", seed=1)
+    with contextlib.suppress(bayesdsl.ModelError):
+        fit.ask('b * mean(patient == "secret1")')
+    for file in fit.save(tmp_path / "run").iterdir():
         assert b"secret" not in file.read_bytes()
         assert b"confidential" not in file.read_bytes()
 

@@ -93,9 +93,10 @@ def test_the_predictive_check_passes_the_right_model_and_catches_a_wrong_one(cas
     assert "does not reproduce the pattern of <code>y</code>" in fitted(model, wrong).report()
 
 
-def test_a_right_model_with_an_unknown_for_every_few_rows_passes(rng):
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_right_model_with_an_unknown_for_every_few_rows_passes(spread, rng):
     groups = np.repeat(np.arange(300), 2)
-    data = {"g": groups, "y": rng.normal(size=300)[groups] + rng.normal(size=600)}
+    data = {"g": groups, "y": spread * rng.normal(size=300)[groups] + rng.normal(size=600)}
     run = fitted("tau ~ half_normal(2); u[g] ~ normal(0, tau); y ~ normal(u[g], 1)", data).run
     assert outcome_checks(run)[0].agrees
 
@@ -105,7 +106,7 @@ def test_a_row_that_fits_badly_is_named_by_its_line_and_never_by_its_values(rng,
     y[20] = 7.65432
     pd.DataFrame({"y": y}).to_csv(tmp_path / "visits.csv", index=False)
     page = fitted("m ~ normal(0, 5); y ~ normal(m, 1)", tmp_path / "visits.csv").report()
-    assert "<li><code>visits.csv:22</code> far higher than expected" in page
+    assert "<li>visits.csv:22 – far higher than expected" in page
     assert not [each for each in y if f"{each:.4f}" in page]
 
 
@@ -146,6 +147,12 @@ def test_survival_curves_match_scipy(rng):
     np.testing.assert_allclose(survival, exact(points), atol=1e-3)
     late = kaplan_meier(np.array([1.0, 2, 3]), ones[:3] > 0, np.array([0, 0, 1.5]), ones[:3], grid[1:4])
     assert late.tolist() == [0.5, 0.25, 0]
+
+
+def test_findings_say_what_a_name_stands_for():
+    page = fitted("m ~ normal(0, 1)  # the <true> mean\nhigh = m > 1").report()
+    assert "<code>m</code> (the &lt;true&gt; mean) is about" in page
+    assert "<code>high</code> (<code>m &gt; 1</code>) is true" in page
 
 
 def test_the_verdict_comes_first_and_a_notebook_shows_it_too():

@@ -47,7 +47,7 @@ def groups():
 
 def test_ask_gives_a_probability_and_a_summary_with_quantiles(line, cli):
     exact = line_at(X.mean(), 0)
-    event, value = cli("ask", line, "a > 3.1", "exp(a)", "--quantiles", "0.01,0.5", "--json").json["summary"]
+    event, value = cli("ask", line, "a > 3.1", "exp(a)", "--quantiles", "0.01,0.2", "0.5", "--json").json["summary"]
     assert abs(event["mean"] - exact.sf(3.1)) < MARGIN / 2
     assert 0 < event["mcse"] < 1.2 * 0.5 / math.sqrt(ESS)
     assert abs(exact.cdf(math.log(value["q0.01"])) - 0.01) < MARGIN * math.sqrt(0.01 * 0.99)

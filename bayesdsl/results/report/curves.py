@@ -9,7 +9,7 @@ from bayesdsl.errors import ModelError
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.model import log_density, log_prior, simulate
 from bayesdsl.results.lineage import Lineage
-from bayesdsl.results.pointwise import BLOCK_VALUES, draw_blocks, largest_size
+from bayesdsl.results.pointwise import BLOCK_VALUES, largest_size
 from bayesdsl.results.report.findings import SHORT_VECTOR
 from bayesdsl.results.report.posteriors import Curve
 from bayesdsl.results.run import Run
@@ -59,7 +59,7 @@ def exact_density(run: Run, edges: Mapping[str, Floats]) -> dict[str, Curve]:
     grid = _grid(edges[name], min(CURVE_POINTS, max(30, affordable // 3)))
     nodes, weights = _quadrature(run.values()[name], min(PANELS, max(FEWEST_PANELS, affordable // 12)))
     points = np.concatenate([grid, nodes])
-    logs = np.concatenate([log_density(graph, block) for _, block in draw_blocks(graph, {name: points}, len(points))])
+    logs = log_density(graph, {name: points})
     logs = np.where(np.isfinite(logs), logs, -np.inf)
     if not np.isfinite(logs[len(grid) :]).any():
         return {}

@@ -15,9 +15,10 @@ from bayesdsl.syntax import nodes
 MOST_FINDINGS = 10
 MOST_EVENTS = 40
 SHORT_VECTOR = 4
-LONGEST_DEFINITION = 60
+LONGEST_MEANING = 90
 FEW_ROWS = 30
 """A table this short is taken to list studies or centres, whose own estimates are the point."""
+COMMENT = re.compile(r"[ \t;]*#+[ \t]*(.+)")
 ROLE_ORDER = {"derived": 0, "predicted": 1}
 
 
@@ -37,7 +38,7 @@ def spoken(each: Estimate) -> tuple[str, ...]:
     points = (each.median, each.lower, each.upper)
     if each.is_discrete or each.is_constant:
         return tuple(map(shown, points))
-    common = max(*(point.error for point in points), (each.upper.value - each.lower.value) / 400)
+    common = max(*(point.error for point in points), (each.upper.value - each.lower.value) / 80)
     # A value that is small beside the others keeps a digit of its own.
     return tuple(rounded(point.value, max(point.error, min(common, abs(point.value) / 2))) for point in points)
 
@@ -75,29 +76,32 @@ def findings(run: Run) -> Findings:
         if estimates[column].is_truth or not estimates[column].is_constant
     ]
     events = [estimates[column] for column in foremost(run, len(estimates)) if estimates[column].is_truth]
-    definitions = _definitions(run)
-    sentences = [_sentence(run, each, definitions.get(each.name)) for each in varying[:MOST_FINDINGS]]
+    meanings = _meanings(run)
+    sentences = [_sentence(run, each, meanings.get(each.name)) for each in varying[:MOST_FINDINGS]]
     return Findings(sentences, events[:MOST_EVENTS])
 
 
-def _definitions(run: Run) -> dict[str, str]:
-    """A reader who did not write the model needs to be told what `helps` stands for."""
-    statements = () if run.origin is None else run.graph.program.statements
-    return {
-        each.left.name.name: each.value.span.text
-        for each in statements
-        if isinstance(each, nodes.Assignment) and not each.link and len(each.value.span.text) <= LONGEST_DEFINITION
-    }
+def _meanings(run: Run) -> dict[str, Markup]:
+    """What each name stands for, to a reader who did not write the model: its comment, or an event's definition."""
+    meanings = {}
+    for each in () if run.origin is None else run.graph.program.statements:
+        if isinstance(each, nodes.Assignment | nodes.Tilde):
+            name, comment = each.left.name.name, COMMENT.match(each.span.source.text, each.span.end)
+            if isinstance(each, nodes.Assignment) and isinstance(each.value, nodes.Comparison):
+                meanings[name] = Markup("<code>{}</code>").format(each.value.span.text)
+            elif comment and len(comment[1]) <= LONGEST_MEANING:
+                meanings[name] = escape(comment[1].rstrip(". "))
+    return meanings
 
 
-def _sentence(run: Run, each: Estimate, definition: str | None) -> Markup:
-    name, prob = Markup("<code>{}</code>").format(each.name), mass(run.record.prob)
+def _sentence(run: Run, each: Estimate, meaning: Markup | None) -> Markup:
+    name = Markup("<code>{}</code>").format(each.name) + (Markup(" ({})").format(meaning) if meaning else "")
+    prob = mass(run.record.prob)
     if each.undefined:
         return Markup("{} could not be worked out in {} of the draws.").format(name, percent(each.undefined, 0))
     if each.is_truth:
         how = "" if each.bound is None else f" That is a bound: {'every' if each.mean.value else 'no'} draw shows it."
-        meaning = Markup(" (<code>{}</code>)").format(definition) if definition else ""
-        return Markup("The probability that {}{} is true is <b>{}</b>.{}").format(name, meaning, chance(each), how)
+        return Markup("The probability that {} is true is <b>{}</b>.{}").format(name, chance(each), how)
     if each.peaks:
         peaks = Markup("; ").join(
             Markup("<b>{} to {}</b> with probability {}").format(

@@ -19,6 +19,7 @@ SURPRISING = 0.005
 """The chance, from the other rows, of a value as far out on its side."""
 MOST_LISTED = 8
 FEW_INFLUENTIAL = 3
+FEW_UNKNOWNS = 20
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,8 @@ def _outcome_check(run: Run, name: str, observation: Observation, most_values: i
         rows = np.sort(rng.choice(rows, most, replace=False))
     count, draws = min(DRAWS, run.count), run.values(DRAWS)
     outcomes = replicates(graph, draws, count, name, rows, rng)
-    pointwise = log_likelihoods(graph, draws, count, name, rows)
-    left_out = leave_one_out(pointwise, efficiency(run, count))
-    leverage = float(np.sum(pointwise.var(axis=0) / (1 if observation.weights is None else observation.weights[rows])))
+    left_out = leave_one_out(log_likelihoods(graph, draws, count, name, rows), efficiency(run, count))
+    unknowns = sum(each.size for each in run.variables if each.role == "unknown")
     is_influential = left_out.pareto_k > largest_reliable_shape(count)
     # Where leaving a row out cannot be estimated, the full posterior gives the cautious answer.
     weights = np.where(is_influential[:, None], 1 / count, left_out.weights)
@@ -87,7 +87,7 @@ def _outcome_check(run: Run, name: str, observation: Observation, most_values: i
         name,
         total,
         len(rows),
-        checks_for(Sample(name, observation, rows, outcomes, leverage), rng),
+        checks_for(Sample(name, observation, rows, outcomes, unknowns * len(rows) <= FEW_UNKNOWNS * total), rng),
         misfits,
         int(is_surprising.sum()),
         int(expected + 2.5 * np.sqrt(expected) + 0.5),

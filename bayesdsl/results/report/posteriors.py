@@ -67,7 +67,7 @@ def traces(run: Run) -> list[Trace]:
     """The leading quantities, and however many there are, those that mixed worst."""
     estimates = summarize(run).estimates
     columns = [each for each in foremost(run, len(estimates)) if _is_drawable(estimates[each])]
-    worst = sorted(columns[MOST_TRACES // 2 :], key=lambda column: np.nan_to_num(estimates[column].ess_bulk))
+    worst = sorted(columns[MOST_TRACES // 2 :], key=lambda column: max(0, estimates[column].ess_bulk))
     found = []
     for column in columns[: MOST_TRACES // 2] + sorted(worst[: MOST_TRACES // 2]):
         each, draws = estimates[column], run.draws[:, :, column]

@@ -16,8 +16,6 @@ from bayesdsl.results.run import spaced
 CATEGORY_FAMILIES = ("categorical", "ordered_logistic", "ordered_probit")
 BAND = (0.025, 0.975)
 MOST_GROUPS = 8
-MOST_LEVERAGE = 25
-"""With more, rows are predicted partly by their own outcomes, and grouping by prediction would fail a right model."""
 MOST_BINS = 20
 SURVIVAL_REPLICATES = 300
 SURVIVAL_TIMES = 60
@@ -32,8 +30,8 @@ class Sample:
     observation: Observation
     rows: Integers
     outcomes: Floats
-    leverage: float
-    """About how many unknowns these rows determine."""
+    has_few_unknowns: bool
+    """With many, rows are predicted partly by their own outcomes, and grouping by prediction fails a right model."""
 
     @property
     def values(self) -> Floats:
@@ -59,15 +57,17 @@ def checks_for(sample: Sample, rng: np.random.Generator) -> list[Check]:
     if observation.censored[sample.rows].any():
         return [_survival(sample, rng)]
     has_mean = sample.values.ndim == 1 and observation.family != "categorical" and np.isfinite(sample.outcomes).all()
-    groups = _groups(sample) if has_mean and sample.leverage < MOST_LEVERAGE else np.zeros(1, np.int64)
+    groups = _groups(sample) if has_mean and sample.has_few_unknowns else np.zeros(1, np.int64)
     if not groups.max():
         return [_frequencies(sample)]
     # The overall rate of a yes/no outcome always fits.
     return [*([] if observation.family == "bernoulli" else [_frequencies(sample)]), _calibration(sample, groups)]
 
 
-def agrees(observed: Floats, replicated: Floats) -> bool:
+def agrees(observed: Floats, replicated: Floats) -> bool | None:
     """Whether the data's largest departure from the model is one that the model's own data sets show too."""
+    if len(replicated) < 1 / DISAGREEMENT:
+        return None
     centre, spread = replicated.mean(axis=0), replicated.std(axis=0)
     spread = spread + 0.2 * spread.mean() + 1e-12
     own = (np.abs(replicated - centre) / spread).max(axis=1)
@@ -122,7 +122,7 @@ def _calibration(sample: Sample, groups: Integers) -> Check:
     ]
     marks = marks[:: 1 + sum(len(label) + 1 for _, label in marks) // 46]
     title = f"rows grouped by predicted {'chance' if is_chance else 'mean'}"
-    edges = np.arange(len(predicted) + 1) - 0.5
+    edges = np.arange(len(predicted) + 1, dtype=np.float64) - 0.5
     chart = _compared(sample.name, edges, observed, replicated, marks, title, are_shares=is_chance)
     dots = "how often the outcome happened" if is_chance else "the mean outcome"
     caption = f"Dots are {dots} in each group. Boxes are the range that the model expects (95%)."

@@ -74,7 +74,7 @@ def sensitivity(run: Run) -> Sensitivity | None:
     if not priors:
         return None
     logs = np.column_stack([densities[name] - densities[name].mean() for name in priors])
-    draws = run.draws.reshape(run.count, -1)[np.ix_(spaced(run.count, most), columns)]
+    draws = run.draws.reshape(run.count, -1)[spaced(run.count, most)[:, None], columns]
     is_truth = run.is_truth[columns]
     scores = _scores(draws, is_truth)
     ess = np.fmin(len(draws), run.diagnostics.ess_bulk[columns])

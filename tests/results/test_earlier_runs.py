@@ -1,0 +1,49 @@
+"""Runs saved by earlier releases, which every later one must open. Add to `saved/`; never write one again."""
+
+import csv
+import dataclasses
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bayesdsl
+from bayesdsl.results.run import Origin
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture(params=sorted(each.name for each in SAVED.iterdir()))
+def folder(request, tmp_path):
+    return shutil.copytree(SAVED / request.param, tmp_path / "run")
+
+
+def test_it_gives_the_summary_that_it_gave_then(folder):
+    with (folder / "summary.csv").open(encoding="utf-8-sig") as file:
+        then = list(csv.DictReader(file))
+    now = bayesdsl.load(folder).summary()
+    assert list(now.index) == [row["name"] for row in then]
+    for column in ("mean", "sd", "lower", "upper", "mcse"):
+        assert now[column].tolist() == pytest.approx([float(row[column]) for row in then])
+
+
+def test_its_model_and_data_still_answer(folder, cli):
+    fit = bayesdsl.load(folder)
+    means = fit.summary()["mean"]
+    # The mean of the ages that were fitted, without the row that --drop-missing left out.
+    new = {"병원": ["부산"], "arm": ["drug"], "age": [343 / 6]}
+    asked = fit.ask('base[병원] + effect * (arm == "drug") + slope * standardize(age)', data=new)
+    assert asked["mean"].item() == pytest.approx(means["base[부산]"] + means["effect"])
+    assert "mg/dL_mean" in fit.predict(new)
+    assert fit.to_arviz().log_likelihood["mg_dL"].shape[-1] == 5
+    assert cli("report", folder).status == 0
+
+
+def test_draws_that_no_longer_match_their_model_are_refused(folder):
+    run = bayesdsl.load(folder).run
+    for changed in ("slope", "base"):
+        variables = [
+            dataclasses.replace(each, name="other") if each.name == changed else each for each in run.variables
+        ]
+        with pytest.raises(bayesdsl.DataError, match=f"draws of `{changed}` do not match"):
+            Origin(run.record, variables, run.origin.arrays()).graph()
