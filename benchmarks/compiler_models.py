@@ -121,7 +121,7 @@ def graph_of(text, values):
 def microseconds(function):
     """For one point, at best."""
     points = 0.3 * normal(32, function.input_size)
-    once = timeit.timeit(lambda: function(points), number=1)
+    once = min(timeit.repeat(lambda: function(points), number=1, repeat=2))
     points = np.tile(points, (int(np.clip(0.002 / once, 1, 100)), 1))
     return min(timeit.repeat(lambda: function(points), number=1, repeat=9)) / len(points) * 1e6
 

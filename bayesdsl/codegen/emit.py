@@ -12,6 +12,7 @@ from bayesdsl.codegen.memory import Buffer, Position, both
 from bayesdsl.codegen.nest import Nest
 from bayesdsl.codegen.reductions import REDUCERS
 from bayesdsl.codegen.schedule import REDUCTIONS, Loop, Statement, schedule
+from bayesdsl.codegen.triangular import Triangular
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.evaluator import CHEAP
 from bayesdsl.ir.node import LOOPS
@@ -113,7 +114,7 @@ class Emitter:
         match node.op:
             case "store":
                 nest.store(node.detail, nest.read(args[0]))
-            case "arranged":
+            case "arranged" | "copy":
                 nest.store(nest.buffers[node], nest.read(args[0]))
             case "take":
                 nest.define(node, nest.take(args[0], dict(zip(node.detail, args[1:], strict=True))))
@@ -129,6 +130,10 @@ class Emitter:
                 self.converge(node)
             case op if op in REDUCTIONS:
                 self.accumulate(node)
+            case "cholesky":
+                Triangular(nest, node).cholesky()
+            case "solve_triangular":
+                Triangular(nest, node).solve()
             case "call":
                 self.library(node)
             case _:

@@ -85,6 +85,20 @@ def _power(x: Expr, y: Expr) -> Expr:
     return where(x < 0, negative, size)
 
 
+def _log_sum_exp(x: Expr, axes: tuple[ir.Axis, ...]) -> tuple[Expr, Expr]:
+    """The result, and each term's share, which is its gradient."""
+    if [axis.length for axis in axes] == [2]:
+        a, b = (ir.take(x, {axes[0]: i}) for i in range(2))
+        peak, smaller = where(a > b, a, b), where(ir.equal(a, b), 1, _small_exp(a - b))
+        terms, total = where(x < peak, smaller, 1), smaller + 1
+    else:
+        peak = ir.max(x, *axes)
+        is_finite = ir.abs(peak) < math.inf
+        terms = _small_exp(x - where(is_finite, peak, 0))
+        total = ir.sum(terms, *axes) + ~is_finite
+    return ir.log(total) + peak, terms * (1 / total)
+
+
 FORMULAS: dict[str, Callable[..., Expr]] = {
     "softplus": lambda x: where(x > 0, x, 0) + ir.log1p(_small_exp(x)),
     "inv_logit": lambda x: where(x < 0, _small_exp(x), 1) * (1 / (_small_exp(x) + 1)),
@@ -120,12 +134,8 @@ def expand(exprs: Sequence[Expr]) -> list[Expr]:
             is_shared = original.args[1] in inverted or b.axes < node.axes or ir.is_constant(b)
             return a * (1 / b) if is_shared else node
         if node.op == "log_sum_exp":
-            peak = ir.max(node.args[0], *node.detail)
-            shift = where(ir.abs(peak) < math.inf, peak, 0)
-            terms = ir.exp(node.args[0] - shift)
-            total = ir.sum(terms, *node.detail)
-            shares[original.args[0], original] = terms * (1 / total)
-            return ir.log(total) + shift
+            total, shares[original.args[0], original] = _log_sum_exp(node.args[0], node.detail)
+            return total
         if node.op == "exp" and original.args[0].op == "sub":
             return shares.get((original.args[0].args[0], original.args[0].args[1]), node)
         return node

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayesdsl.codegen.builder import INT, POINTER, Builder, Value
 from bayesdsl.codegen.emit import Emitter, store_node
 from bayesdsl.codegen.jit import Code, host_width, machine_code
-from bayesdsl.codegen.memory import Memory, aligned_zeros
+from bayesdsl.codegen.memory import DOUBLES_IN_A_LINE, Memory, aligned
 from bayesdsl.codegen.nest import Nest
 from bayesdsl.codegen.prepare import Program, prepare
 from bayesdsl.ir import Axis, Expr, topological
@@ -34,9 +34,9 @@ class Function:
         if inputs.ndim != 2 or inputs.shape[1] != self.input_size:
             raise ValueError(f"points must have shape (n, {self.input_size}), not {inputs.shape}")
         outputs, lanes = np.empty((len(inputs), self.output_size)), self.points_at_once
-        scratch = aligned_zeros(lanes * (self.input_size + self.output_size)), np.empty(self.workspace_size)
-        addresses = (each.ctypes.data for each in (inputs, outputs, *scratch))
-        _driver()[1](self.address, self.context, *addresses, len(inputs), self.input_size, self.output_size, lanes)
+        scratch = np.empty(DOUBLES_IN_A_LINE + lanes * (self.input_size + self.output_size) + self.workspace_size)
+        addresses = (each.ctypes.data for each in (inputs, outputs, scratch))
+        _driver(lanes)[1](self.address, self.context, *addresses, len(inputs), self.input_size, self.output_size)
         return outputs
 
 
@@ -56,7 +56,7 @@ def compile_function(
         if not expr.symbols <= set(inputs) or expr.is_random or not expr.axes <= set(layout):
             raise ValueError(f"{expr} is not a function of the inputs along {list(layout)}")
     lanes = width or host_width()
-    program = prepare([expr for expr, _ in outputs], [layout for _, layout in outputs])
+    program = prepare([expr for expr, _ in outputs], [layout for _, layout in outputs], batched)
     batch = Axis("points", lanes, fixed=True) if batched and not program.calls_library else None
     builder = Builder()
     parameters = [Value(builder, "%" + name, POINTER) for name in ("inputs", "outputs", "context", "workspace")]
@@ -81,19 +81,31 @@ def _emit(nest: Nest, inputs: Sequence[Expr], program: Program, source: Value, t
 
 
 @functools.cache
-def _driver() -> tuple[Code, Callable[..., None]]:
-    """A loop that hands points to a function `lanes` at a time, transposed. The last point fills spare lanes."""
+def _driver(lanes: int) -> tuple[Code, Callable[..., None]]:
+    """A loop that hands points to a function `lanes` at a time, transposed. The last point stands in spare lanes."""
     builder = Builder()
-    pointers = [Value(builder, f"%{name}", POINTER) for name in ("f", "context", "inputs", "outputs", "tile", "work")]
-    numbers = [Value(builder, f"%{name}", INT) for name in ("count", "reads", "writes", "lanes")]
-    (function, context, inputs, outputs, tile, workspace), (count, reads, writes, lanes) = pointers, numbers
+    pointers = [Value(builder, f"%{name}", POINTER) for name in ("f", "context", "inputs", "outputs", "scratch")]
+    numbers = [Value(builder, f"%{name}", INT) for name in ("count", "reads", "writes")]
+    (function, context, inputs, outputs, scratch), (count, reads, writes) = pointers, numbers
+    tile = aligned(scratch)
     results = tile.at(reads * lanes)
+    workspace = results.at(writes * lanes)
+
+    def call(source: Value, target: Value) -> None:
+        builder.do(f"call void {function.text}({source}, {target}, {context}, {workspace})")
+
     with builder.loop(count, lanes) as first:
-        with builder.loop(lanes) as lane, builder.loop(reads) as i:
-            point = (first + lane < count).select(first + lane, count - 1)
-            builder.store(tile.at(i * lanes + lane), builder.load(inputs.at(point * reads + i)))
-        builder.do(f"call void {function.text}({tile}, {results}, {context}, {workspace})")
-        with builder.loop((count - first < lanes).select(count - first, lanes)) as lane, builder.loop(writes) as i:
-            builder.store(outputs.at((first + lane) * writes + i), builder.load(results.at(i * lanes + lane)))
+        if lanes == 1:
+            call(inputs.at(first * reads), outputs.at(first * writes))
+        else:
+            points = [(first + lane < count).select(first + lane, count - 1) for lane in range(lanes)]
+            with builder.loop(reads) as i:
+                builder.store(
+                    tile.at(i * lanes), builder.join([builder.load(inputs.at(p * reads).at(i)) for p in points])
+                )
+            call(tile, results)
+            with builder.loop(writes) as i:
+                for lane, point in enumerate(points):
+                    builder.store(outputs.at(point * writes).at(i), builder.load(results.at(i * lanes).at(lane)))
     code = machine_code(builder.finish("run", pointers + numbers))
-    return code, ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 6, *[ctypes.c_int64] * 4)(code.address)
+    return code, ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5, *[ctypes.c_int64] * 3)(code.address)

@@ -55,6 +55,8 @@ OF_NUMBERS: dict[str, Callable[..., Value]] = {
     "maximum": larger,
     "expm1": vectormath.expm1,
     "log": vectormath.log,
+    "sin": lambda x: vectormath.wave("sin", x),
+    "cos": lambda x: vectormath.wave("cos", x),
     "lgamma": vectormath.lgamma,
     "digamma": vectormath.digamma,
     "erfcx": vectormath.erfcx_of_positive,

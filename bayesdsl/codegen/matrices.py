@@ -1,4 +1,4 @@
-"""Chooses the BLAS or LAPACK routine for large matrix work, and the layouts that need no transposing."""
+"""Chooses between inline loops and BLAS or LAPACK for matrix work, and the layouts that need no transposing."""
 
 import math
 
@@ -8,23 +8,38 @@ from bayesdsl.codegen.schedule import longest_first
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.node import make, size_of
 
-SMALLEST_PRODUCT_SIDE = 24
+# Up to these sizes inline loops are quicker. They go further on a batch of points, which a library cannot put in lanes.
+LARGEST_INLINE = 28
+LARGEST_INLINE_IN_LANES = 64
 
 
-def library_call(node: Expr, stepping: frozenset[Axis]) -> Expr:
-    """The node as a call, if it is such work. Along `stepping` axes, only the current element is known."""
+def matrix_form(node: Expr, stepping: frozenset[Axis], batched: bool) -> Expr:
+    """Matrix work as the emitter needs it. Along `stepping` axes, only the current element is known."""
+    largest = LARGEST_INLINE_IN_LANES if batched else LARGEST_INLINE
     if node.op == "sum":
-        return _product(node, stepping)
+        return _product(node, stepping, largest)
     if node.op not in ("cholesky", "solve", "solve_triangular"):
         return node
+    row, col = node.detail.row, node.detail.col
+    is_one_vector = node.op == "solve_triangular" and node.axes == {row} and row.length <= 4 * largest
+    if node.op != "solve" and (row.length <= largest or is_one_vector):
+        args = [_stored(arg, axes) for arg, axes in zip(node.args, ({row, col}, {row}), strict=False)]
+        raw = make(node.op, tuple(args), node.detail, node.axes)
+    else:
+        raw = _lapack_call(node, stepping)
+    if node.op != "cholesky":
+        return raw
+    nan_if_failed = 0 * ir.sum(ir.take(raw, {col: ir.iota(row)}), row)
+    return ir.where(ir.iota(row) >= ir.iota(col), raw, 0) + nan_if_failed
+
+
+def _lapack_call(node: Expr, stepping: frozenset[Axis]) -> Expr:
     row, col, a = node.detail.row, node.detail.col, node.args[0]
     pair, on_diagonal = longest_first((row, col)), ir.equal(ir.iota(row), ir.iota(col))
     triangle = "L" if pair[0] is row else "U"
     batch = longest_first((a.axes | (node.axes & stepping)) - {row, col})
     if node.op == "cholesky":
-        raw = _call(Call("cholesky", pair + batch, batch, (row.length,), triangle), a)
-        nan_if_failed = 0 * ir.sum(ir.take(raw, {col: ir.iota(row)}), row)
-        return ir.where(ir.iota(row) >= ir.iota(col), raw, 0) + nan_if_failed
+        return _call(Call("cholesky", pair + batch, batch, (row.length,), triangle), a)
     sides, transposed = longest_first(node.axes - {row, *batch}), node.detail.transposed
     sizes = (row.length, size_of(sides))
     if node.op == "solve":
@@ -41,7 +56,7 @@ def library_call(node: Expr, stepping: frozenset[Axis]) -> Expr:
     )
 
 
-def _product(node: Expr, stepping: frozenset[Axis]) -> Expr:
+def _product(node: Expr, stepping: frozenset[Axis], largest_inline: int) -> Expr:
     term = node.args[0]
     if term.op not in ("mul", "times") or len(node.detail) != 1:
         return node
@@ -51,7 +66,7 @@ def _product(node: Expr, stepping: frozenset[Axis]) -> Expr:
     if inner not in a.axes & b.axes or any(len(axes) != 1 for axes in free):
         return node
     first, second = longest_first(free[0] | free[1])
-    if min(second.length, inner.length) < SMALLEST_PRODUCT_SIDE:
+    if min(second.length, inner.length) <= largest_inline:
         return node
     if term.op == "times":
         # The library would carry a NaN through the zeros of a branch not taken.
@@ -67,6 +82,11 @@ def _product(node: Expr, stepping: frozenset[Axis]) -> Expr:
         flags,
     )
     return _call(call, _arranged(a, left), _arranged(b, right))
+
+
+def _stored(x: Expr, axes: set[Axis]) -> Expr:
+    """A node that is sure to have a buffer along these axes."""
+    return x if x.args and axes <= x.axes else make("copy", (x,), None, x.axes | axes)
 
 
 def _arranged(x: Expr, fastest: Layout) -> Expr:

@@ -61,6 +61,11 @@ def both(a: Value | None, b: Value | None) -> Value | None:
     return b if a is None or a is b else a if b is None else a & b
 
 
+def aligned(pointer: Value) -> Value:
+    """The first address from here that starts a cache line."""
+    return pointer.at((0 - pointer.cast("ptrtoint", INT)) & (ALIGNMENT - 1), "i8")
+
+
 class Memory:
     """Lays out the workspace and the context, which holds every length, stride and address of data."""
 
@@ -70,8 +75,7 @@ class Memory:
         self.owned: list[Any] = []
         self.slots: dict[Hashable, int] = {}
         self.workspace_size = DOUBLES_IN_A_LINE
-        slack = (0 - workspace.cast("ptrtoint", INT)) & (ALIGNMENT - 1)
-        self.workspace = workspace.at(slack, "i8")
+        self.workspace = aligned(workspace)
 
     def slot(self, number: int, key: Hashable | None = None) -> Value:
         """The address of a word of the context; the same one for the same key."""
@@ -210,7 +214,7 @@ def _round_up(size: int, unit: int) -> int:
     return -(-size // unit) * unit
 
 
-def aligned_zeros(size: int, dtype: type = np.float64) -> Any:
+def _aligned_zeros(size: int, dtype: type = np.float64) -> Any:
     raw = np.zeros((size + 1) * np.dtype(dtype).itemsize + ALIGNMENT, dtype=np.uint8)
     return raw[-raw.ctypes.data % ALIGNMENT :][: max(size, 1) * np.dtype(dtype).itemsize].view(dtype)
 
@@ -219,12 +223,12 @@ def _arrange(values: Any, lanes: int, kind: str) -> Any:
     """C order, or with `lanes` (tile, other axes, lane). The last row fills the last tile, so indices stay valid."""
     dtype = np.float64 if kind == DOUBLE else np.int32
     if not lanes or not values.size:
-        flat = aligned_zeros(values.size, dtype)
+        flat = _aligned_zeros(values.size, dtype)
         flat[: values.size].reshape(values.shape)[...] = values
         return flat
     rows, rest = len(values), values.shape[1:]
     whole, tiles = rows // lanes, -(-rows // lanes)
-    flat = aligned_zeros(tiles * lanes * math.prod(rest), dtype)
+    flat = _aligned_zeros(tiles * lanes * math.prod(rest), dtype)
     view = np.moveaxis(flat.reshape(tiles, *rest, lanes), -1, 1)
     view[:whole] = values[: whole * lanes].reshape(whole, lanes, *rest)
     view[whole:] = values[np.minimum(np.arange(whole * lanes, whole * lanes + lanes), rows - 1)]

@@ -7,7 +7,7 @@ from bayesdsl import ir
 from bayesdsl.codegen.constants import fold, shift_of, without_partials
 from bayesdsl.codegen.expansions import expand
 from bayesdsl.codegen.factors import regrouped, scalars_last
-from bayesdsl.codegen.matrices import library_call
+from bayesdsl.codegen.matrices import matrix_form
 from bayesdsl.codegen.sums import split_sums
 from bayesdsl.codegen.unroll import Unrolled, elements, short_axes
 from bayesdsl.ir import Axis, Expr
@@ -27,7 +27,7 @@ class Program:
     calls_library: bool
 
 
-def prepare(exprs: Sequence[Expr], layouts: Sequence[Sequence[Axis]]) -> Program:
+def prepare(exprs: Sequence[Expr], layouts: Sequence[Sequence[Axis]], batched: bool) -> Program:
     if any(axis.length > LONGEST_AXIS for node in ir.topological(exprs) for axis in node.axes):
         raise ValueError(f"an axis cannot be longer than {LONGEST_AXIS:,}")
     exprs = ir.transform(fold(without_partials(exprs)), _without_simple_scatter)
@@ -40,14 +40,14 @@ def prepare(exprs: Sequence[Expr], layouts: Sequence[Sequence[Axis]]) -> Program
     places = [list(elements(short.intersection(layout))) for layout in layouts]
     values = [unrolled.get(expr, at) for expr, each in zip(exprs, places, strict=True) for at in each]
     values = scalars_last(split_sums(fold(ir.transform(values, _cumsum_as_scan))))
-    values = _machine_forms(fold(regrouped(values)))
+    values = _machine_forms(fold(regrouped(values)), batched)
     remaining = iter(values)
     pieces = [[(at, next(remaining)) for at in each] for each in places]
     return Program(layouts, pieces, any(node.op == "call" for node in ir.topological(values)))  # type: ignore[arg-type]
 
 
 def _without_simple_scatter(_: Expr, node: Expr) -> Expr:
-    """Scattering to one place is a choice, and scattering by a shift is a take, both of which fuse."""
+    """Scattering to one place is a choice, and scattering by a shift is a take, both of which fuse. Else, sum first."""
     if node.op != "scatter_add":
         return node
     value, indices = node.args[0], dict(zip(node.detail.onto, node.args[1:], strict=True))
@@ -60,7 +60,8 @@ def _without_simple_scatter(_: Expr, node: Expr) -> Expr:
             back[shift[0]] = position = ir.iota(axis) - shift[1]
             hit &= (position >= 0) & (position < ir.count(shift[0]))
         else:
-            return node
+            level = set(node.detail.over).difference(*(each.axes for each in indices.values()))
+            return ir.scatter_add(ir.sum(value, *level), indices, set(node.detail.over) - level)
     return ir.where(hit, ir.take(ir.sum(value, *over), back), 0)
 
 
@@ -78,7 +79,7 @@ def _cumsum_as_scan(_: Expr, node: Expr) -> Expr:
     return ir.scan(node.detail[0], [0.0], lambda before: [before[0] + node.args[0]], reverse=node.detail[1])[0]
 
 
-def _machine_forms(exprs: Sequence[Expr]) -> list[Expr]:
+def _machine_forms(exprs: Sequence[Expr], batched: bool) -> list[Expr]:
     """The last pass: its nodes mean something only to the emitter."""
     scanned = frozenset(node.detail.axis for node in ir.topological(exprs) if node.op == "scan")
 
@@ -90,7 +91,7 @@ def _machine_forms(exprs: Sequence[Expr]) -> list[Expr]:
             if source.op == "iota":
                 source = ir.data(ir.value_of(source, [source.detail]), [source.detail])
             return make("take", (source, *map(_as_shift, node.args[1:], node.detail)), node.detail, node.axes)
-        return library_call(node, scanned if node.states else frozenset())
+        return matrix_form(node, scanned if node.states else frozenset(), batched)
 
     return ir.transform(exprs, visit)
 

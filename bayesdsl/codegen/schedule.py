@@ -13,6 +13,7 @@ from bayesdsl.ir import Axis, Expr, topological
 from bayesdsl.ir.loops import bound_axes, operands, split_loop
 from bayesdsl.ir.node import LOOPS, union
 
+TRIANGULAR = ("cholesky", "solve_triangular")
 REDUCTIONS = ("sum", "max", "sum_of_logs")
 
 
@@ -96,6 +97,8 @@ def _statement(node: Expr, fixed: frozenset[Axis]) -> Statement:
         spanned = (node.axes - set(node.detail.onto)) | reduced
     elif node.op == "call":
         spanned = frozenset()
+    elif node.op in TRIANGULAR:
+        spanned -= {node.detail.row, node.detail.col}
     elif node.op == "scan":
         inner = inner_nodes(node)
         spanned = frozenset.intersection(*(state.axes for state in node.detail.states))

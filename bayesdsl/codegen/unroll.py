@@ -11,12 +11,12 @@ from bayesdsl import ir
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.evaluator import CHEAP
 from bayesdsl.ir.intervals import is_inside
-from bayesdsl.ir.node import LOOPS, PRIMITIVES, size_of
+from bayesdsl.ir.node import LOOPS, PRIMITIVES, size_of, union
 from bayesdsl.ir.rewrite import close_loop, loop_result, placeholder, take_or_nan
 
 LONGEST_UNROLLED = 12
 LONGEST_PICKED = 6
-MOST_EXTRA_INSTRUCTIONS = 2500
+MOST_EXTRA_INSTRUCTIONS = 1500
 INSTRUCTIONS_IN_A_FUNCTION = 25
 MATRIX = ("cholesky", "solve_triangular", "solve")
 At = Mapping[Axis, int]
@@ -36,6 +36,9 @@ def short_axes(exprs: Sequence[Expr]) -> frozenset[Axis]:
         for axis in span
         if 0 < axis.length <= LONGEST_UNROLLED and any(other.length >= axis.length for other in span - {axis})
     }
+    # Beside a costly function, a loop costs nothing, and copies of the function take long to compile.
+    costly = union(node.axes for node in nodes if _is_function(node) and not node.axes <= chosen)
+    chosen = {axis for axis in chosen if axis.length <= LONGEST_PICKED or axis not in costly}
     # Picking elements out of a vector, or running along it, takes longer than a few scalars.
     picked = [node.detail[:1] for node in nodes if node.op == "cumsum"]
     picked += [[a for a, i in zip(n.detail, n.args[1:], strict=True) if not i.axes] for n in nodes if n.op == "take"]
@@ -58,8 +61,11 @@ def _extra(node: Expr, span: frozenset[Axis], chosen: set[Axis]) -> float:
         copies *= size_of(chosen.intersection(node.detail))
     if node.op == "cholesky" and node.detail.row in chosen:
         copies *= 1 + node.detail.row.length // 3
-    is_function = node.op in PRIMITIVES and node.op not in (*CHEAP, "div", "sqrt")
-    return (copies - 1) * (INSTRUCTIONS_IN_A_FUNCTION if is_function else 1)
+    return (copies - 1) * (INSTRUCTIONS_IN_A_FUNCTION if _is_function(node) else 1)
+
+
+def _is_function(node: Expr) -> bool:
+    return node.op in PRIMITIVES and node.op not in (*CHEAP, "div", "sqrt", "floor", "sign")
 
 
 def elements(axes: Iterable[Axis]) -> Iterator[dict[Axis, int]]:

@@ -24,6 +24,13 @@ ERFCX_SERIES = (
     *(-7.597760874906101e-08, 1.231160742255897e-07, 8.276487613621898e-10, -1.5522062791612513e-08),
     *(2.6471770049944693e-10, 1.252169228211782e-09),
 )
+# A Chebyshev fit of (sin(r) / r - 1) / r^2 in r^2 for |r| <= pi / 2, and pi in parts of which three are short.
+SIN_SERIES = (
+    *(-0.16666666666666666, 0.008333333333333316, -0.00019841269841254795, 2.7557319219115013e-06),
+    *(-2.505210761086116e-08, 1.6058976915095007e-10, -7.643957622560617e-13, 2.7312868913092307e-15),
+)
+PI_PARTS = (*map(float.fromhex, ("0x1.921fb544p+1", "0x1.0b4611a6p-33", "0x1.3198a2ep-68")), 1.69568553207378e-31)
+LARGEST_INLINE_ANGLE = 1e6
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 # log(2) in two parts, the first so short that its product with an exponent is exact.
 LOG_TWO_HIGH = float.fromhex("0x1.62e42feep-1")
@@ -147,6 +154,18 @@ def log1p(x: Value, *, is_modest: bool = False) -> Value:
     u = x + 1.0
     result = _log_of_parts(*_split_exponent(u), correction=(x - (u - 1.0)) * (1.0 / u))
     return result if is_modest else _log_of_edge(u, result)
+
+
+def wave(name: str, x: Value) -> Value:
+    """`sin` or `cos`, each of which is a sine of the distance to its nearest zero."""
+    lag = 0.5 if name == "cos" else 0.0
+    rounded = _fma(x, 1 / math.pi, lag) + ROUNDER
+    r, turns = x, rounded - ROUNDER - lag
+    for part in PI_PARTS:
+        r = _fma(turns, -part, r)
+    sine = _fma(r * r * r, _series(r * r, SIN_SERIES), r)
+    usual = (rounded.cast("bitcast", INT) & 1).equals(0).select(sine, -sine)
+    return except_where(x.builder.intrinsic("fabs", x) > LARGEST_INLINE_ANGLE, usual, lambda: libm(name, x))
 
 
 def erfcx_of_positive(x: Value) -> Value:

@@ -10,7 +10,7 @@ from random_graphs import RandomGraph
 from bayesdsl import ir
 from bayesdsl.codegen import compile_function
 
-LENGTHS = [(1, 2, 3, 5, 13, 17), (2, 3, 13), (0, 1, 3, 14), (2, 25)]
+LENGTHS = [(1, 2, 3, 5, 13, 17), (2, 3, 13), (0, 1, 3, 14), (2, 30)]
 
 
 def flat(arrays):
@@ -31,7 +31,7 @@ def test_random_expressions_and_their_gradients(seed):
     assert_agrees(exprs, [graph.point() for _ in range(3)], batched=seed % 5 < 2, width=(None, 4, 2)[seed % 7 % 3])
 
 
-@pytest.mark.parametrize("shape", [(30, 25, 40), (25, 40, 30), (40, 30, 25), (30, 30, 30)])
+@pytest.mark.parametrize("shape", [(35, 30, 40), (30, 40, 35), (40, 35, 30), (30, 30, 30)])
 def test_large_matrix_products(shape):
     i, j, k = (ir.Axis(name, length) for name, length in zip("ijk", shape, strict=True))
     a, b, rng = ir.symbol("a", [i, k]), ir.symbol("b", [k, j]), np.random.default_rng(0)
@@ -40,7 +40,7 @@ def test_large_matrix_products(shape):
     assert_agrees([scalar, *ir.gradient(scalar, [a, b])], [point])
 
 
-@pytest.mark.parametrize("size", [3, 20])
+@pytest.mark.parametrize("size", [3, 20, 40])
 @pytest.mark.parametrize("diagonal", [-1.0, 0.0, np.nan])
 def test_a_matrix_that_cannot_be_factored_gives_nan(size, diagonal):
     row, col, x = ir.Axis("row", size), ir.Axis("col", size), ir.symbol("x")

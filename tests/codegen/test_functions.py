@@ -40,6 +40,8 @@ def spread(*ranges):
         (ir.softplus, lambda x: mpmath.log1p(mpmath.exp(x)), spread((-700, 700), (-5, 5)), 4),
         (ir.inv_logit, lambda x: 1 / (1 + mpmath.exp(-x)), spread((-700, 700), (-5, 5)), 4),
         (ir.log1m_exp, lambda x: mpmath.log(-mpmath.expm1(x)), -np.exp(spread((-40, 3), (-2, 2))), 4),
+        (ir.sin, mpmath.sin, np.append(spread((-4, 4), (-2e6, 2e6)), np.pi * np.arange(1, 99)), 4),
+        (ir.cos, mpmath.cos, np.append(spread((-4, 4), (-2e6, 2e6)), np.pi * np.arange(0.5, 99)), 4),
         (ir.tanh, mpmath.tanh, spread((-20, 20), (-1e-3, 1e-3)), 4),
         (ir.erfcx, lambda x: mpmath.erfc(x) * mpmath.exp(x * x), np.exp(spread((-10, 10), (-2, 3))), 16),
         (ir.log_normal_cdf, lambda x: mpmath.log(mpmath.ncdf(x)), spread((-1000, 0), (-5, 4)), 32),

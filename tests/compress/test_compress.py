@@ -8,6 +8,7 @@ import pytest
 from random_graphs import RandomGraph
 
 from bayesdsl import ir
+from bayesdsl.ir.node import size_of
 from bayesdsl.model.compress import compress
 
 COUNT = 3000
@@ -70,6 +71,7 @@ CASES = {
     "waiting": (ir.log(SD) - SD * WEIGHT, 0.02),
     "censored": (ir.where(Y > 1, ir.log_normal_cdf((MU + SLOPE * X - Y) / SD), normal(Y, MU + SLOPE * X, SD)), 0.2),
     "empty cells": (ir.where(FLAG, normal(ir.where(FLAG, Y, math.nan), MU, SD), 0), 0.01),
+    "histories": (ir.take(ir.softplus(ir.scatter_add(SLOPE * DOSE * MU, {GROUP: INDEX}, [ROW])), {GROUP: INDEX}), 0.06),
     "iteration": (root(SD + DOSE), 0.01),
 }
 
@@ -91,6 +93,21 @@ def test_the_same_sum_from_less_work(name):
         value_and_gradient(cheap, point), value_and_gradient(plain, point), rtol=1e-10, atol=1e-9
     )
     assert ir.work([cheap]) < share * ir.work([plain])
+
+
+@pytest.mark.parametrize("is_grid", [False, True])
+def test_grouped_rows_fetch_each_effect_once_for_a_chunk(is_grid):
+    rng, item = np.random.default_rng(3), ir.Axis("item", 100)
+    cells = rng.permutation(COUNT) if is_grid else rng.integers(COUNT, size=COUNT)
+    ease = ir.symbol("ease", [item])
+    plain = ir.sum(
+        poisson(X * ir.take(A, {GROUP: column(cells % 30)}) + ir.take(ease, {item: column(cells // 30)})), ROW
+    )
+    (cheap,) = compress([plain])
+    point = {A: 0.3 * rng.normal(size=30), ease: rng.normal(size=100)}
+    np.testing.assert_allclose(value_and_gradient(cheap, point), value_and_gradient(plain, point), rtol=1e-10)
+    fetched = sum(size_of(node.axes) for node in ir.topological([cheap]) if node.op == "take")
+    assert fetched <= (130 if is_grid else 1.4 * COUNT)
 
 
 def test_distinct_rows_are_left_as_they_are():

@@ -8,7 +8,8 @@ import numpy as np
 from bayesdsl import ir
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.node import Floats
-from bayesdsl.model.compress.rows import Picks, Rows
+from bayesdsl.model.compress.distinct import Picks
+from bayesdsl.model.compress.rows import Rows
 
 FEWEST_ROWS = 400
 LONGEST_CHUNK = 64

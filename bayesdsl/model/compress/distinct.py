@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesdsl.ir.node import Floats
-from bayesdsl.model.compress.rows import Picks
 
+Picks = NDArray[np.intp]
 # Weighted rows cost more than plain ones, so a small saving is none.
 WORTHWHILE = 0.65
 MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -9,7 +9,6 @@ from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.evaluator import CHEAP
 from bayesdsl.ir.renames import merge_axes, mergeable_axes
 from bayesdsl.model.compress.chunks import sum_in_chunks
-from bayesdsl.model.compress.distinct import equal_rows
 from bayesdsl.model.compress.rows import Rows
 from bayesdsl.model.compress.squares import collapsed_squares
 from bayesdsl.model.compress.takes import work_before_takes
@@ -18,12 +17,34 @@ from bayesdsl.model.compress.terms import Term, Wrapper, split_terms, wrapped
 # Fewer rows than this take a few vector instructions as they are.
 FEWEST_ROWS = 25
 MOST_SPLITS = 3
+MOST_CELLS_FOR_A_ROW = 4
 
 
 def compress(terms: Sequence[Expr]) -> list[Expr]:
     """Expressions of the same values that cost less to evaluate. They must already be stabilised."""
     merged = work_before_takes(merge_axes(terms, mergeable_axes(terms)))
-    return _each_sum(_each_sum(merged, _cheaper_sum), sum_in_chunks)
+    counted = ir.transform(merged, _counted)
+    return _each_sum(_each_sum(counted, _cheaper_sum), sum_in_chunks)
+
+
+def _counted(_: Expr, node: Expr) -> Expr:
+    """A total for each group over rows of a few kinds, from how many of each kind the group has."""
+    if (
+        node.op != "scatter_add"
+        or node.states
+        or ir.is_constant(node)
+        or (len(node.args), len(node.detail.over)) != (2, 1)
+    ):
+        return node
+    (value, index), (group,), rows = node.args, node.detail.onto, Rows(*node.detail.over)
+    if rows.axis.length < FEWEST_ROWS or not ir.is_constant(index) or index.axes != {rows.axis}:
+        return node
+    classes = rows.classes([value])
+    if classes is None or len(classes) * group.length > MOST_CELLS_FOR_A_ROW * rows.axis.length:
+        return node
+    kind = rows.new_axis(len(classes))
+    counts = ir.scatter_add(1, {group: index, kind: ir.data(classes.of_row, [rows.axis])}, [rows.axis])
+    return ir.sum(ir.times(counts, rows.picked([value], classes.firsts, kind)[0]), kind)
 
 
 def _each_sum(exprs: Sequence[Expr], rewrite: Callable[[Expr, Axis], Expr | None]) -> list[Expr]:
@@ -132,8 +153,7 @@ def _cheaper_cluster(terms: Sequence[Term], rows: Rows) -> Expr | None:
         if collapsed is not None:
             return wrapped(collapsed, first.wrappers)
     cores = [term.core for term in terms]
-    columns = rows.columns(cores)
-    classes = None if columns is None else equal_rows([rows.values(column) for column in columns], rows.axis.length)
+    classes = rows.classes(cores)
     if classes is None:
         return None
     merged = rows.new_axis(len(classes))

@@ -3,16 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from bayesdsl import ir
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.loops import bound_axes
 from bayesdsl.ir.node import Floats
 from bayesdsl.ir.rewrite import close_loop, placeholder
-
-Picks = NDArray[np.intp]
+from bayesdsl.model.compress.distinct import Classes, Picks, equal_rows
 
 
 class Rows:
@@ -49,6 +45,11 @@ class Rows:
         """The columns that settle these expressions in a row, if any do."""
         nodes = self.nodes(exprs)
         return None if any(map(self.is_opaque, nodes)) else [node for node in nodes if ir.is_constant(node)]
+
+    def classes(self, exprs: Sequence[Expr]) -> Classes | None:
+        """The classes of rows in which these expressions are equal, if they are few."""
+        columns = self.columns(exprs)
+        return None if columns is None else equal_rows([self.values(column) for column in columns], self.axis.length)
 
     def others(self, column: Expr) -> tuple[Axis, ...]:
         return ir.in_order(column.axes - {self.axis})

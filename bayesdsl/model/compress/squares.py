@@ -9,8 +9,8 @@ from bayesdsl import ir
 from bayesdsl.ir import Expr
 from bayesdsl.ir.node import Floats
 from bayesdsl.ir.patterns import signed_terms
-from bayesdsl.model.compress.distinct import WORTHWHILE, Classes, equal_rows
-from bayesdsl.model.compress.rows import Picks, Rows
+from bayesdsl.model.compress.distinct import WORTHWHILE, Classes, Picks
+from bayesdsl.model.compress.rows import Rows
 from bayesdsl.model.compress.terms import DEEPEST, factors_of
 
 MOST_PARTS = 5000
@@ -26,7 +26,7 @@ def collapsed_squares(residual: Expr, weight: Expr, rows: Rows) -> Expr | None:
     weights = sign * weights
     form = _LinearForm(rows)
     linear = form.of(residual, ir.const(1), 0)
-    classes = _classes(linear, rows)
+    classes = rows.classes([linear])
     if classes is None or not (weights.min() > 0 and weights.max() < math.inf):
         return None
     if not all(np.isfinite(rows.values(column)).all() for column in form.holes):
@@ -39,7 +39,7 @@ def collapsed_squares(residual: Expr, weight: Expr, rows: Rows) -> Expr | None:
             deviations[hole] = deviation
     # What is the same throughout a group has no part in the deviations, so those can often be pooled over groups.
     within = _without(linear, means.keys() - deviations.keys())
-    pools = _classes(within, rows)
+    pools = rows.classes([within])
     width = sum(each[0].size for each in deviations.values())
     if pools is None or len(classes) + np.minimum(np.bincount(pools.of_row), width).sum() > WORTHWHILE * len(weights):
         return None
@@ -111,11 +111,6 @@ def _without(linear: Expr, holes: set[Expr]) -> Expr:
         return ir.const(0) if original in holes or ir.const(0) in factors else node
 
     return ir.transform([linear], visit)[0]
-
-
-def _classes(linear: Expr, rows: Rows) -> Classes | None:
-    columns = rows.columns([linear])
-    return None if columns is None else equal_rows([rows.values(column) for column in columns], rows.axis.length)
 
 
 def _centred(values: Floats, weights: Floats, classes: Classes) -> tuple[Floats, Floats]:
