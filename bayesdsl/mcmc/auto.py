@@ -16,7 +16,7 @@ from bayesdsl.mcmc.modes import shares
 from bayesdsl.mcmc.nuts import Nuts
 from bayesdsl.mcmc.pilot import Pilot, run_pilots
 from bayesdsl.mcmc.rwm import RandomWalk, TextbookWalk
-from bayesdsl.mcmc.search import Landscape, search, start_count
+from bayesdsl.mcmc.search import Landscape, search
 from bayesdsl.mcmc.starts import at_given_values, find_starts
 from bayesdsl.mcmc.surface import NonCentred, Surface
 from bayesdsl.mcmc.target import Floats
@@ -28,6 +28,8 @@ MOST_FOR_A_MIXTURE = 2000
 MOST_REFITS = 3
 FEW_FOR_A_WALK = 12
 DISCRETE_CANDIDATES = 64
+MOST_STARTS = 32
+WORK_OF_STARTS = 1e8
 DRAWS_IN_A_MODE = 200
 SMALLEST_SHARE_FOLLOWED = 1e-3
 
@@ -107,7 +109,9 @@ class _Plan:
 
     def _search(self) -> Landscape:
         surfaces = self._surfaces()
-        starts = find_starts(self._written, start_count(surfaces[0]), self._rng)
+        starts = find_starts(
+            self._written, int(np.clip(WORK_OF_STARTS / self._written.cost, 8, MOST_STARTS)), self._rng
+        )
         self._start_point = starts[0]
         for surface in surfaces:
             if (landscape := search(surface, starts, self._rng)) is not None:
@@ -131,7 +135,7 @@ class _Plan:
 
     def _suits_imh(self, landscape: Landscape) -> bool:
         several = len(landscape.separate_modes) > 1
-        return landscape.surface.size <= (MOST_FOR_TEMPERING if several else MOST_FOR_IMH)
+        return landscape.axes.ndim == 2 and landscape.surface.size <= (MOST_FOR_TEMPERING if several else MOST_FOR_IMH)
 
     def _refuse_if_improper(self) -> None:
         landscape = self._landscape

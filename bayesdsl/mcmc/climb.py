@@ -17,7 +17,8 @@ ROUNDS_FOR_STRAGGLERS = 8
 HOPELESS_GAP = 30
 MEMORY = 12
 LONGEST_STEP = 4.0
-STEPS_BETWEEN_DIAGONALS = 40
+STEPS_BETWEEN_DIAGONALS = 30
+STEPS_BETWEEN_WEIGHINGS = 10
 LENGTHS = np.array([1.0, 0.5, 0.12, 1.8, 4.0, 12.0])
 SLIDES = np.outer([1, -1], 6.0 ** np.arange(-3, 3)).ravel()
 
@@ -73,6 +74,31 @@ def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: 
         if len(active) * frame_cost(surface) > CHEAP_WORK / 10 and dense:
             active = active[~_following(state, active)]
     return state
+
+
+def climb_to_mass(surface: Surface, starts: Floats, units: Floats, rng: np.random.Generator) -> Climbers:
+    """Climbs that end where Laplace's mass is greatest (after Pathfinder, Zhang et al. 2022), in diagonal frames.
+
+    A large non-centred hierarchy is highest at absurd spreads, but the way there leads through the posterior.
+    """
+    state = _at_rest(surface, starts, np.tile(units, (len(starts), 1)))
+    best, masses = _at_rest(surface, starts, state.frames.copy()), np.full(len(starts), -np.inf)
+    active, setbacks = np.flatnonzero(state.heights > -np.inf), np.zeros(len(starts), np.int64)
+    for _ in range(MOST_ROUNDS // 3):
+        if not len(active) or surface.context.must_end_warmup:
+            break
+        state.frames[active], slope, _ = remeasure(
+            surface, state.points[active], state.heights[active], state.frames[active], rng
+        )
+        now = state.heights + np.log(state.frames).sum(axis=1)
+        gained = now > masses + 1
+        masses[gained], setbacks = now[gained], np.where(gained, 0, setbacks + 1)
+        for kept, current in ((best.points, state.points), (best.heights, state.heights), (best.frames, state.frames)):
+            kept[gained] = current[gained]
+        going = setbacks[active] < 2
+        if len(active := active[going]):
+            _ascend(surface, state, active, slope[going], STEPS_BETWEEN_WEIGHINGS, np.inf)
+    return best
 
 
 def head_uphill(surface: Surface, starts: Floats, frame: Floats, steps: int) -> Climbers:

@@ -16,8 +16,8 @@ SAMPLE_VALUES = 400_000
 MOST_SAMPLED = 12_000
 RAREST_TAIL = 1e-3
 # Both limits are relative to the weight of a typical draw from the posterior.
-HARMLESS_WEIGHT = 4.0
-STANDARD_ERRORS = 0.7
+HARMLESS_WEIGHT = 7.0
+STANDARD_ERRORS = 1.4
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,14 @@ class Sample:
         weights = np.exp(np.fmax(log_weights - log_weights.max(), -100))
         masses: Floats = weights / weights.sum()
         return masses
+
+    def thinned(self, count: int, rng: np.random.Generator) -> "Sample":
+        """About `count` of the points, favouring the heavy ones."""
+        if len(self.points) < 1.5 * count:
+            return self
+        chances = np.minimum(count * np.maximum(self.masses, 1 / len(self.points)), 1.0)
+        kept = rng.random(len(chances)) < chances
+        return Sample(self.points[kept], self.log_density[kept], self.log_proposal[kept] + np.log(chances[kept]))
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ class Evidence:
             self._sample_logs = np.concatenate(
                 [self._sample_logs, np.stack([log_weights[:room], log_proposal[:room]], 1)]
             )
-        heavy = np.flatnonzero(weights > HARMLESS_WEIGHT / 2 * self._sum / self.count)
+        heavy = np.flatnonzero(weights > HARMLESS_WEIGHT / 3 * self._sum / self.count)
         logs = np.concatenate([self._heaviest_logs, np.stack([log_weights[heavy], log_proposal[heavy]], 1)])
         order = np.argsort(-logs[:, 0], kind="stable")[:HEAVIEST_KEPT]
         self._heaviest, self._heaviest_logs = np.concatenate([self._heaviest, points[heavy]])[order], logs[order]

@@ -1,6 +1,6 @@
 """What the search and the pilots have learnt, in the form that the local samplers start from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,7 +38,12 @@ def from_search(landscape: Landscape, pilot: Pilot | None, rng: np.random.Genera
         return Handover(draws[:chains], frame @ frame.T, settled=len(pilot.mixture.shares) == 1)
     draws = landscape.scatter(chains if is_written else max(chains, DRAWS_FOR_A_SPREAD), rng, mode)
     if not is_written:
-        return Handover(draws[:chains], _variances(draws))
+        starts = draws[:chains].copy()
+        if mode.frame.ndim == 1 and not mode.regular:
+            for chain, end in enumerate(landscape.ends[1:chains], 1):
+                height = float(landscape.surface.density(end[None])[0])
+                starts[chain] = landscape.scatter(1, rng, replace(mode, point=end, height=height))[0]
+        return Handover(starts, _variances(draws))
     return Handover(draws, mode.frame**2 if mode.frame.ndim == 1 else mode.frame @ mode.frame.T)
 
 

@@ -22,6 +22,8 @@ RAYS = np.array([20.0, 200.0, 1e4, 1e7])
 def looks_improper(landscape: Landscape) -> bool:
     """A quick look for an odd top, or along each coordinate for a density that has stopped falling."""
     surface, mode = landscape.surface, landscape.modes[0]
+    if surface.target.has_proper_prior and surface.size > 2 * MOST_WALKED:
+        return False
     if not mode.regular or (mode.widths < RESOLUTION * np.abs(mode.point)).any():
         return True
     if surface.target.has_proper_prior or mode.frame.ndim == 1 or not 0 < surface.size <= 4 * MOST_WALKED:

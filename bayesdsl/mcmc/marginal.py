@@ -10,20 +10,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.mcmc.conditionals import Blocks, Conditionals
 from bayesdsl.mcmc.context import Context
-from bayesdsl.mcmc.surface import Scored, Surface, possible
+from bayesdsl.mcmc.surface import WORK_OF_A_CALL, Scored, Surface, possible
 from bayesdsl.mcmc.target import Floats, Groups, Target
 
 VALUES_IN_A_PIECE = 30_000
-MOST_NEWTON_STEPS = 60
-SEARCH_TOLERANCE = 1e-6
+SEARCH_TOLERANCE = 1e-4
 PROPOSAL_TOLERANCE = 1.5
 # Below this share of its own size, an effect's spread is lost in rounding.
 RESOLUTION = 1e-12
 TOLERABLE_NOISE = 0.1
 LOG_TWO_PI = float(np.log(2 * np.pi))
-
-Triangle = list[list[Floats]]
 
 
 @dataclass(frozen=True)
@@ -52,24 +50,22 @@ class Marginal(Surface):
 
     def __init__(self, context: Context, target: Target, groups: Groups) -> None:
         super().__init__(context, target)
-        self._groups = groups
-        self._full_size = self.size
-        self._blocks = groups.coordinates
-        outside = np.ones(self.size, bool)
-        outside[self._blocks] = False
-        self.coordinates = np.flatnonzero(outside)
+        self._groups, self._blocks = groups, Blocks(groups)
+        self._full_size, self._shape = self.size, groups.coordinates.shape[::-1]
+        self.coordinates = np.delete(self.coordinates, groups.coordinates.ravel())
         self.has_gradient = False
-        self._step_cost = 3 * self.cost + 60.0 * self._blocks.size * self._blocks.shape[1]
-        self.cost = self._step_cost * (1.5 if groups.exactly_normal else 4)
-        self._lattice = None if groups.exactly_normal else LATTICES[self._blocks.shape[1]][0]
+        self._step_cost = 3 * self.cost + 200.0 * groups.coordinates.size * self._shape[0]
+        self.cost = self._step_cost * (1.5 if groups.exactly_normal else 5)
+        self._lattice = None if groups.exactly_normal else LATTICES[self._shape[0]][0]
         # Newton's method starts from a linear guess at the effects: anchor + (point - origin) @ response.
-        self._origin, self._anchor = np.zeros(self.size), np.zeros(self._blocks.shape)
+        self._origin, self._anchor = np.zeros(self.size), np.zeros(self._shape)[:, None]
         self._response: Floats | None = None
+        self._anchor_height = -np.inf
 
     @property
     def score_cost(self) -> float:
         nodes = 1 if self._lattice is None else self._lattice.count
-        return self._step_cost + nodes * (self.target.cost + 150.0 * self._blocks.size)
+        return self._step_cost + nodes * (self.target.cost + 300.0 * self._groups.coordinates.size)
 
     def from_written(self, points: Floats) -> Floats:
         return points[:, self.coordinates]
@@ -77,125 +73,97 @@ class Marginal(Surface):
     def settle(self, point: Floats, frame: Floats) -> None:
         if self._lattice is None:
             return
-        means = self._conditional(self._embed(np.concatenate([point[None], point + frame.T, point - frame.T])), 1e-3)[0]
+        self._anchor_height = np.inf
+        around = np.concatenate([point[None], point + frame.T, point - frame.T])
+        means = self._blocks.conditionals(self._embed(around), 1e-2).means
         if np.isfinite(means).all():
-            ahead, behind = np.split(means[1:].reshape(2 * self.size, self._blocks.size), 2)
-            self._origin, self._anchor = point, means[0]
+            ahead, behind = np.split(means[:, 1:], 2, axis=1)
+            self._origin, self._anchor = point, means[:, :1]
             self._response = np.linalg.solve(frame.T, (ahead - behind) / 2)
         rng = self.context.stream()
-        around = np.tile(point + rng.standard_normal((16, self.size)) @ frame.T, (2, 1))
-        for self._lattice in LATTICES[self._blocks.shape[1]]:  # noqa: B020
-            gaps = self.score(around, rng).log_estimate - self.score(around, rng).log_estimate
-            if np.mean(np.nan_to_num(gaps) ** 2) / 2 < TOLERABLE_NOISE:
+        around = np.tile(point + rng.standard_normal((12, self.size)) @ frame.T, (4, 1))
+        for lattice in LATTICES[self._shape[0]]:
+            self._lattice = lattice
+            once, again = self.score(around, rng).log_estimate.reshape(4, -1)[:2]
+            if np.mean(np.nan_to_num(once - again) ** 2) / 2 < TOLERABLE_NOISE:
                 return
 
     def score(self, points: Floats, rng: np.random.Generator) -> Scored:
         half = len(points) // 2
-        pairs = np.stack([points[:half], points[half:]], axis=1)
-        step = max(1, min(VALUES_IN_A_PIECE // (2 * self._full_size), int(1e8 / self.score_cost)))
+        step = max(1, min(VALUES_IN_A_PIECE // (2 * self._full_size), int(WORK_OF_A_CALL / self.score_cost)))
         written, found = np.empty((2, half, self._full_size)), np.empty((2, 2, half))
         for start in range(0, half, step):
-            part = slice(start, start + step)
-            rest = pairs[part].transpose(1, 0, 2)
-            full = self._embed(rest.reshape(2 * rest.shape[1], self.size))
-            found[:, :, part] = np.reshape(self._complete(full, rng), (2, 2, -1))
+            part = slice(start, min(start + step, half))
+            full = self._embed(np.concatenate([points[part], points[half:][part]]))
+            complete = self._draw_exactly if self._lattice is None else self._draw_by_nodes
+            found[:, :, part] = np.reshape(complete(full, rng), (2, 2, -1))
             written[:, part] = full.reshape(2, -1, self._full_size)
         self.spent += len(points) * self.score_cost
         return Scored(written.reshape(len(points), -1), found[0].ravel(), possible(found[1].ravel()))
 
+    def density(self, points: Floats) -> Floats:
+        heights = super().density(points)
+        if self._lattice is not None and len(points) and heights.max() > self._anchor_height + 1:
+            # Until `settle`, the highest point so far lends its effects to all the others.
+            best = self._embed(points[heights.argmax(), None])
+            self._anchor_height, self._anchor = heights.max(), self._blocks.conditionals(best, 1.0).means
+        return heights
+
     def _density(self, points: Floats) -> Floats:
         found = np.empty(len(points))
-        step = max(1, 4 * VALUES_IN_A_PIECE // self._full_size)
+        step = max(1, 2 * VALUES_IN_A_PIECE // self._full_size)
         for start in range(0, len(points), step):
             full = self._embed(points[start : start + step])
-            means, root = self._conditional(full, SEARCH_TOLERANCE)
-            found[start : start + step] = self._laplace(full, means, root)[1]
+            found[start : start + step] = self._laplace(full, self._blocks.conditionals(full, SEARCH_TOLERANCE))[1]
         return found
 
     def _embed(self, points: Floats) -> Floats:
         full = np.empty((len(points), self._full_size))
         full[:, self.coordinates] = points
-        if self._response is None:
-            self._put(full, self._anchor[None])
-        else:
-            self._put(full, self._anchor + ((points - self._origin) @ self._response).reshape(-1, *self._blocks.shape))
+        change = 0.0 if self._response is None else (points - self._origin) @ self._response
+        self._blocks.write(full, self._anchor + change)
         return full
 
-    def _put(self, full: Floats, effects: Floats) -> None:
-        full[..., self._blocks] = effects
-
-    def _conditional(self, full: Floats, tolerance: float) -> tuple[Floats, Triangle]:
-        """Each block's mode and the Cholesky factor of its precision, by Newton steps from the effects in `full`."""
-        here = full[:, self._blocks]
-        slope, bend = self._groups.curvature(full)
-        root = _cholesky(bend)
-        step, gain = _newton(root, slope)
-        means = here + step
-        rows = np.flatnonzero(~(gain.max(axis=1) < tolerance**2)) if self._lattice else np.arange(0)
-        full, here, step, gain = full[rows], here[rows], step[rows], gain[rows]
-        for _ in range(MOST_NEWTON_STEPS):
-            alive = np.isfinite(gain.sum(axis=1))
-            if not alive.all():
-                rows, full, here, step, gain = rows[alive], full[alive], here[alive], step[alive], gain[alive]
-            if not len(rows):
-                break
-            self._put(full, here + step)
-            slope, bend = self._groups.curvature(full)
-            new_root = _cholesky(bend)
-            new_step, new_gain = _newton(new_root, slope)
-            # A block whose slope has turned sharply against its step has overshot, and tries a shorter one.
-            overshot = ~(np.einsum("ngk,ngk->ng", slope, step) > -0.6 * gain - 1e-12) | ~np.isfinite(new_gain)
-            here = np.where(overshot[..., None], here, here + step)
-            step = np.where(overshot[..., None], 0.3 * step, new_step)
-            gain = np.where(overshot, 0.3 * gain, new_gain)
-            means[rows] = here + step
-            for line, new_line in zip(root, new_root, strict=True):
-                for entry, new_entry in zip(line, new_line, strict=True):
-                    entry[rows] = np.where(overshot, entry[rows], new_entry)
-            going = (overshot | (gain >= tolerance**2)).any(axis=1)
-            rows, full, here, step, gain = rows[going], full[going], here[going], step[going], gain[going]
-        return means, root
-
-    def _laplace(self, full: Floats, means: Floats, root: Triangle) -> tuple[Floats, Floats]:
-        """The joint log density at the blocks' modes, and Laplace's integral around them."""
-        self._put(full, means)
+    def _laplace(self, full: Floats, normals: Conditionals) -> tuple[Floats, Floats]:
+        """The joint log density at the groups' modes, and Laplace's integral around them."""
+        self._blocks.write(full, normals.means)
         top = self.target.batch_density(full)
-        return top, top + self._blocks.size * LOG_TWO_PI / 2 - _log_determinant(root)
+        return top, top + self._groups.coordinates.size * LOG_TWO_PI / 2 - normals.log_determinant
 
-    def _complete(self, full: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def _draw_exactly(self, full: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Draw the effects into `full`, mirrored in its second half. Returns the log density and the log estimate."""
-        means, root = self._conditional(full, PROPOSAL_TOLERANCE)
-        half, (groups, effects) = len(full) // 2, self._blocks.shape
-        if self._lattice is None:
-            top, estimate = self._laplace(full, means, root)
-            noise = rng.standard_normal((effects, half, groups))
-            self._put(full, means + _unwhiten(root, np.concatenate([noise, -noise], axis=1)))
-            return top - np.tile(np.einsum("kng,kng->n", noise, noise), 2) / 2, estimate
-        count = self._lattice.count
+        normals = self._blocks.conditionals(full, PROPOSAL_TOLERANCE)
+        top, estimate = self._laplace(full, normals)
+        noise = rng.standard_normal((self._shape[0], len(full) // 2, self._shape[1]))
+        self._blocks.write(full, normals.at(np.concatenate([noise, -noise], axis=1)))
+        return top - np.tile(np.vecdot(noise, noise).sum(axis=0), 2) / 2, estimate
+
+    def _draw_by_nodes(self, full: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        assert self._lattice is not None
+        normals = self._blocks.conditionals(full, PROPOSAL_TOLERANCE)
+        count, half, (effects, groups) = self._lattice.count, len(full) // 2, self._shape
         nodes, spacing = _nodes(self._lattice, rng.random((effects, 1, half, groups)))
-        candidates = means + _unwhiten(root, np.concatenate([nodes, -nodes], axis=2))
+        candidates = normals.at(np.concatenate([nodes, -nodes], axis=2))
         spread = np.repeat(full[None], count, axis=0)
-        self._put(spread, candidates)
+        self._blocks.write(spread, candidates)
         shared, own = self._groups.densities(spread.reshape(-1, self._full_size))
-        shared, own = shared[: len(full)], np.fmax(own.reshape(count, -1, groups), -1e300)
+        shared, own = shared[: len(full)], np.fmax(own, -1e300).reshape(count, -1, groups)
         highest = own.max(axis=0)
-        weights = np.exp(own - highest)
+        weights = np.exp(np.maximum(own - highest, -200.0))
         weights.reshape(count, 2, half, groups)[...] *= spacing[:, None]
         for node in range(1, count):
             weights[node] += weights[node - 1]
-        cut = np.tile(rng.random((half, groups)), (2, 1)) * weights[-1]
-        chosen, chosen_own = candidates[0], own[0]
-        for node in range(1, count):
-            later = weights[node - 1] < cut
-            chosen = np.where(later[..., None], candidates[node], chosen)
-            chosen_own = np.where(later, own[node], chosen_own)
-        self._put(full, chosen)
-        estimate = shared + (highest + np.log(weights[-1])).sum(axis=1) - _log_determinant(root)
-        lost = ~((np.abs(means[..., 0]) * root[0][0]).max(axis=1) < 1 / RESOLUTION)
-        if lost.any():
+        cut = (rng.random((half, groups)) * weights[-1].reshape(2, half, groups)).reshape(-1, groups)
+        chosen = np.arange(cut.size)
+        for node in range(count - 1):
+            chosen += (weights[node] < cut).ravel() * cut.size
+        self._blocks.write(full, candidates.reshape(effects, -1).take(chosen, axis=1).reshape(effects, -1, groups))
+        estimate = shared + (highest + np.log(weights[-1])).sum(axis=1) - normals.log_determinant
+        lost = np.flatnonzero(np.abs(normals.means[0] * normals.root[0][0]).max(axis=1) > 1 / RESOLUTION)
+        if len(lost):
             # So narrow a conditional is its normal prior, for which Laplace's method is exact.
-            estimate[lost] = self._laplace(full[lost], means[lost], [[each[lost] for each in row] for row in root])[1]
-        return shared + chosen_own.sum(axis=1), estimate
+            estimate[lost] = self._laplace(full[lost], normals.of_points(lost))[1]
+        return shared + own.take(chosen).reshape(-1, groups).sum(axis=1), estimate
 
 
 def _nodes(lattice: Lattice, shifts: Floats) -> tuple[Floats, Floats]:
@@ -208,43 +176,3 @@ def _nodes(lattice: Lattice, shifts: Floats) -> tuple[Floats, Floats]:
     stretch = lattice.width * np.sqrt(np.sqrt(inverse))
     spacing = stretch * (2 + 0.5 * squared * inverse)
     return centred * stretch, spacing.prod(axis=0) / lattice.count
-
-
-def _cholesky(matrices: Floats) -> Triangle:
-    """Factors of many tiny matrices, an entry at a time, which is far faster than a matrix at a time."""
-    root: Triangle = []
-    for row in range(matrices.shape[-1]):
-        root.append([])
-        for column in range(row + 1):
-            rest = matrices[..., row, column]
-            for left, right in zip(root[row], root[column][:column], strict=True):
-                rest = rest - left * right
-            root[row].append(np.sqrt(rest) if row == column else rest / root[column][column])
-    return root
-
-
-def _newton(root: Triangle, slope: Floats) -> tuple[Floats, Floats]:
-    """Newton's step (n, groups, effects), and its squared length in standard deviations (n, groups)."""
-    whitened = np.empty((len(root), *slope.shape[:2]))
-    for row, line in enumerate(root):
-        rest = slope[..., row]
-        for column in range(row):
-            rest = rest - line[column] * whitened[column]
-        np.divide(rest, line[row], out=whitened[row])
-    return _unwhiten(root, whitened), np.einsum("kng,kng->ng", whitened, whitened)
-
-
-def _unwhiten(root: Triangle, standard: Floats) -> Floats:
-    """From standard values (effects, ..., groups) to steps (..., groups, effects) with the precision of `root`."""
-    steps = np.empty((*standard.shape[1:], len(root)))
-    for row in reversed(range(len(root))):
-        rest = standard[row]
-        for later in range(row + 1, len(root)):
-            rest = rest - root[later][row] * steps[..., later]
-        np.divide(rest, root[row][row], out=steps[..., row])
-    return steps
-
-
-def _log_determinant(root: Triangle) -> Floats:
-    total: Floats = np.sum([np.log(line[-1]).sum(axis=1) for line in root], axis=0)
-    return total

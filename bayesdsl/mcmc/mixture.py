@@ -43,17 +43,8 @@ class Mixture:
     def cost(self) -> float:
         return len(self.shares) * (100.0 + self.size * (20 + self.size))
 
-    def standard_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Draws in a component's own units, and their log density if there is only one component."""
-        noise = self._noise(count, rng)
-        return noise, self.log_density_at(np.einsum("ni,ni->n", noise, noise)[None])
-
     def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """`count` draws followed by their mirror images in their components' centres, and the log density of all."""
-        if len(self.shares) == 1:
-            noise, log_density = self.standard_draws(count, rng)
-            steps = noise @ self.frames[0].T
-            return np.concatenate([self.centres + steps, self.centres - steps]), np.tile(log_density, 2)
         noise = self._noise(count, rng)
         counts = rng.multinomial(count, self.shares)
         parts = np.split(noise, np.cumsum(counts)[:-1])

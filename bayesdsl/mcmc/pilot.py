@@ -13,10 +13,10 @@ from bayesdsl.mcmc.search import Landscape
 from bayesdsl.mcmc.settings import Settings
 from bayesdsl.mcmc.shaping import draws_to_shape, reshaped, shaped_anew
 from bayesdsl.mcmc.target import Floats
-from bayesdsl.mcmc.transport import Transport
+from bayesdsl.mcmc.transport import Transport, plain
 
 LEAST_EFFICIENCY = 0.2
-COMFORTABLE_STRAIN = 0.7
+COMFORTABLE_STRAIN = 0.6
 # In draws for each effective draw: the first can hardly be bettered, and a mixture seldom betters the second.
 QUICK, QUICK_FOR_A_MIXTURE = 0.4, 2.5
 MOST_TRANSPORTS = 5
@@ -78,10 +78,11 @@ def run_pilots(landscape: Landscape, rng: np.random.Generator, failed: Pilot | N
     if failed is None:
         mixture = around_modes(landscape.modes)
         surface.settle(landscape.modes[0].centre, mixture.frames[0])
-        history = [_trial(landscape, mixture, mixture, pairs, rng)]
+        first = plain(mixture.centres[0], mixture.frames[0]) if len(mixture.shares) == 1 else mixture
+        history = [_trial(landscape, first, mixture, pairs, rng)]
     else:
         history, pairs = [failed], min(4 * pairs, MOST_PAIRS)
-    if history[0].strain > 2 and landscape.modes[0].regular and surface.size:
+    if history[0].strain > 1.5 and landscape.modes[0].regular and surface.size:
         wider = landscape.explored_from(history[0].evidence.heaviest[:4], rng)
         if len(wider.separate_modes) > len(landscape.separate_modes):
             return run_pilots(wider, rng)
@@ -152,6 +153,16 @@ def _is_done(history: list[Pilot], slowness: float, patience: int, since: int) -
     )
 
 
+def _is_hopeless(history: list[Pilot]) -> bool:
+    """One mode in many dimensions that is still far from fitted is better left to `nuts` at once."""
+    landscape = history[0].landscape
+    surface = landscape.surface
+    if surface.context.settings.sampler != "auto" or not surface.target.has_gradient or surface.target.may_jump:
+        return False
+    far_off = max(pilot.evidence.efficiency for pilot in history) < LEAST_EFFICIENCY
+    return far_off and surface.size > FEW_UNKNOWNS and len(landscape.separate_modes) == 1
+
+
 def _try_transports(history: list[Pilot], pairs: int, rng: np.random.Generator) -> None:
     for _ in range(MOST_TRANSPORTS):
         best = _best(history)
@@ -161,8 +172,8 @@ def _try_transports(history: list[Pilot], pairs: int, rng: np.random.Generator) 
         pairs = max(pairs, draws_to_shape(size) // 2)
         if last.evidence.count < draws_to_shape(size):
             history.append(last := _trial(last.landscape, last.proposal, last.mixture, pairs, rng))
-        sample, mixture = _pooled(history), last.mixture
-        if isinstance(last.proposal, Transport) and last.evidence.efficiency > 0.3:
+        sample, mixture = _pooled(history).thinned(max(1200, draws_to_shape(size)), rng), last.mixture
+        if isinstance(last.proposal, Transport) and last.proposal.shape.any() and last.evidence.efficiency > 0.3:
             transport = reshaped(last.proposal, sample)
         else:
             if last.evidence.efficiency < 0.3 and size <= FEW_UNKNOWNS:
@@ -170,6 +181,8 @@ def _try_transports(history: list[Pilot], pairs: int, rng: np.random.Generator) 
             main = mixture.shares.argmax()
             transport = shaped_anew(mixture.centres[main], mixture.frames[main], sample)
         history.append(_trial(last.landscape, transport, mixture, pairs, rng))
+        if _is_hopeless(history):
+            return
 
 
 def _try_mixtures(history: list[Pilot], pairs: int, rng: np.random.Generator) -> None:
@@ -177,7 +190,7 @@ def _try_mixtures(history: list[Pilot], pairs: int, rng: np.random.Generator) ->
     for turn in range(MOST_MIXTURES):
         best = _best(history)
         patience = 1 if best.proven else 2 if mixture.size > FEW_UNKNOWNS else 3
-        if _is_done(history, QUICK_FOR_A_MIXTURE, patience, since):
+        if _is_done(history, QUICK_FOR_A_MIXTURE, patience, since) or _is_hopeless(history):
             return
         sample, efficiency = _pooled(history), history[-1].evidence.efficiency
         mixture = refitted(mixture, sample.points, sample.masses, grow=efficiency > 0.05 and turn > 0)

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.mcmc.climb import climb
+from bayesdsl.mcmc.climb import climb, climb_to_mass
 from bayesdsl.mcmc.curvature import frame_cost, slope_cost
 from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, shares
 from bayesdsl.mcmc.scouts import branch_tops, scout
-from bayesdsl.mcmc.surface import Surface
+from bayesdsl.mcmc.surface import NonCentred, Surface
 from bayesdsl.mcmc.target import Floats
 
 WORK_OF_A_SEARCH = 2e10
 WORK_OF_A_STEP = 4e6
-MOST_STARTS = 48
-LEAST_STARTS = 4
+LEAST_CLIMBS = 4
 MOST_DENSE = 400
+LARGE_HIERARCHY = 30
 MOST_WAVES = 8
 SHARE_THAT_MATTERS = 1e-4
 
@@ -66,13 +66,6 @@ class Landscape:
         return self.surface.score(np.concatenate([points, points]), rng).points[: len(points)]
 
 
-def start_count(surface: Surface) -> int:
-    """Many starts where they cost little more than one, and few where each is dear."""
-    step = surface.cost + (frame_cost(surface) if _is_dense(surface) else 20 * slope_cost(surface))
-    affordable = max(WORK_OF_A_STEP / step, min(12, WORK_OF_A_SEARCH / 100 / step))
-    return int(np.clip(affordable, LEAST_STARTS, MOST_STARTS))
-
-
 def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -> Landscape | None:
     """Climb from the starts, and from more for as long as new modes turn up. None if no start is possible here."""
     starts = surface.from_written(written_starts)
@@ -83,9 +76,11 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     # A typical magnitude is a safe first unit: too small a one is soon corrected, and too large a one overflows.
     units = np.sort(np.abs(np.nan_to_num(starts)), axis=0)[len(starts) // 4]
     units = np.where(units > 0, np.minimum(units, 1.0), 1.0)
+    if isinstance(surface, NonCentred) and surface.size > LARGE_HIERARCHY:
+        return _large_hierarchy(surface, starts, units, rng)
     axes = np.diag(units) if _is_dense(surface) else units
     budget = max(WORK_OF_A_SEARCH, 600 * slope_cost(surface) if surface.has_gradient else 0)
-    climbers = climb(surface, starts, axes[None], budget, rng)
+    climbers = climb(surface, _leaders(surface, starts), axes[None], budget, rng)
     order = np.argsort(-climbers.heights, kind="stable")[: np.count_nonzero(climbers.heights > -np.inf)]
     if not len(order):
         return None
@@ -103,6 +98,29 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
         if fruitless >= (1 if known == 1 else 2):
             break
     return landscape
+
+
+def _large_hierarchy(surface: Surface, starts: Floats, units: Floats, rng: np.random.Generator) -> Landscape | None:
+    """No modes are told apart here. The chains start from different climbs instead, and R-hat compares them."""
+    highest = np.argsort(-surface.density(starts), kind="stable")[:LEAST_CLIMBS]
+    found = climb_to_mass(surface, starts[highest], units, rng)
+    masses = found.heights + np.log(found.frames).sum(axis=1)
+    order = np.argsort(-masses, kind="stable")
+    if not masses[best := order[0]] > -np.inf:
+        return None
+    point, height = found.points[best], float(found.heights[best])
+    mode = Mode(point, height, point, found.frames[best], float(masses[best]), regular=False, isolated=True)
+    return Landscape(surface, [mode], found.points[order[masses[order] > masses[best] - 10 - surface.size / 4]], units)
+
+
+def _leaders(surface: Surface, starts: Floats) -> Floats:
+    """All the starts where they cost little more than one. Otherwise the highest, and some as they come."""
+    step = frame_cost(surface) if _is_dense(surface) else 20 * slope_cost(surface)
+    count = max(int(WORK_OF_A_STEP / step), LEAST_CLIMBS)
+    if count >= len(starts):
+        return starts
+    order = np.argsort(-surface.density(starts), kind="stable")
+    return starts[np.append(order[: count // 2 + 1], order[count // 2 + 1 :][:: len(starts) // count])[:count]]
 
 
 def _is_dense(surface: Surface) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl.mcmc.evidence import Sample
 from bayesdsl.mcmc.target import Flags, Floats, Integers
-from bayesdsl.mcmc.transport import LOG_SCALE_REACH, Transport, add_features, feature_count
+from bayesdsl.mcmc.transport import LOG_SCALE_REACH, Transport, add_features, feature_count, plain
 
 MOST_STEPS = 25
 GOOD_LOSS, POOR_LOSS = 0.002, 0.03
@@ -60,10 +60,7 @@ def _plain(centre: Floats, frame: Floats, order: Integers) -> Transport:
     units = np.sqrt((frame**2).sum(axis=1))
     triangle = np.empty((size, size))
     triangle[order] = np.linalg.qr((frame / units[:, None])[order].T, mode="r").T
-    terms = np.zeros((size, feature_count(leads)))
-    return Transport(
-        centre, triangle * units[:, None], leads, np.zeros((size, size)), terms, terms, np.zeros((size, 3))
-    )
+    return plain(centre, triangle * units[:, None], leads)
 
 
 def _descend(transport: Transport, sample: Sample) -> tuple[Transport, float]:
@@ -89,7 +86,7 @@ def _descend(transport: Transport, sample: Sample) -> tuple[Transport, float]:
         loss = given - wanted * np.maximum(logs + offset, -30) + wanted * (np.log(wanted) - 1)
         return float(emphasis @ loss), offset, given, pull
 
-    emphasis = 1 + np.minimum(np.max(whitened**2, axis=0), 25.0) / 6
+    emphasis = 1 + np.minimum(np.max(whitened**2, axis=0), 64.0) / 3
     loss, offset, given, pull = judge(transport, None)
     damping, total = 2.0, float(emphasis @ wanted)
     for _ in range(MOST_STEPS):

@@ -86,7 +86,7 @@ def _candidates(target: Target, count: int, rng: np.random.Generator, *, wild: b
 
 
 def _tamed(surface: Surface, candidates: Floats) -> Floats:
-    """The candidates' heights, after drawing those close to overflow in towards the best: no climb starts well there."""
+    """The candidates' heights, after drawing those near overflow in towards the best: no climb starts well there."""
     heights = surface.density(candidates)
     for _ in range(4):
         best = heights.argmax()

@@ -1,4 +1,4 @@
-"""A proposal for one skewed or curved mode: a spherical Student t pushed through a triangular map.
+"""A proposal for one skewed or curved mode: a normal with heavy defensive tails, pushed through a triangular map.
 
 Each whitened coordinate has its own skew and tails, and its location and log scale are quadratic in a few leading
 coordinates, which is how spreads and curved ridges act on the rest. Mirror images stay opposite in rank, as they would
@@ -10,13 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesdsl.mcmc.mixture import Mixture, light
+from bayesdsl.mcmc.mixture import log_student
 from bayesdsl.mcmc.target import Floats
 
 # Beyond these the map carries on straight, so that no extrapolation can thin the proposal's tails.
 FEATURE_REACH = 5.0
 LOG_SCALE_REACH = 8.0
 VALUES_IN_A_PIECE = 16_000
+# Shares of draws that are wide along one axis, as a forgotten tail usually is, and wide along all.
+ONE_AXIS_SHARE, ALL_AXES_SHARE = 0.12, 0.04
+ONE_AXIS_WIDTH, ALL_AXES_WIDTH = 2.5, 1.5
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,12 @@ class Transport:
         return self.size * (150.0 + self.size + self.shift.shape[1])
 
     @cached_property
-    def _base(self) -> Mixture:
-        return Mixture(np.ones(1), np.zeros((1, self.size)), np.eye(self.size)[None], light(self.size))
+    def _is_plain(self) -> bool:
+        return not (self.linear.any() or self.shift.any() or self.scale.any() or self.shape.any())
+
+    @cached_property
+    def _log_determinant(self) -> float:
+        return float(np.linalg.slogdet(self.frame)[1])
 
     @cached_property
     def _unmix(self) -> Floats:
@@ -53,16 +60,20 @@ class Transport:
         return np.linalg.inv(np.eye(len(rest)) - rest)
 
     def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        noise, log_density = self._base.standard_draws(count, rng)
-        points, log_volumes = np.empty((2, count, self.size)), np.empty((2, count))
-        step = max(64, VALUES_IN_A_PIECE // (2 * self.size))
+        points, log_density = np.empty((2, count, self.size)), np.empty((2, count))
+        step = max(256, VALUES_IN_A_PIECE // (2 * self.size))
         for start in range(0, count, step):
             part = slice(start, start + step)
-            whitened, log_volume = self._push(np.ascontiguousarray(noise[part].T))
-            moved = self.frame @ whitened + self.centre[:, None]
-            points[:, part], log_volumes[:, part] = moved.T.reshape(2, -1, self.size), log_volume.reshape(2, -1)
-        log_volumes += np.linalg.slogdet(self.frame)[1]
-        return points.reshape(2 * count, self.size), (log_density - log_volumes).ravel()
+            noise, log_density[:, part] = _defensive_noise(self.size, min(step, count - start), rng)
+            if self._is_plain:
+                steps = noise.T @ self.frame.T
+                points[0, part], points[1, part] = steps, -steps
+            else:
+                whitened, log_volume = self._push(noise)
+                points[:, part] = (whitened.T @ self.frame.T).reshape(2, -1, self.size)
+                log_density[:, part] -= log_volume.reshape(2, -1)
+        points += self.centre
+        return points.reshape(2 * count, self.size), log_density.ravel() - self._log_determinant
 
     def _push(self, noise: Floats) -> tuple[Floats, Floats]:
         """The whitened points (size, 2n) of noise (size, n) and of its negative, and the log Jacobians."""
@@ -86,6 +97,32 @@ class Transport:
                 add_features(features, row, whitened[row])
         whitened[self.leads :] = self._unmix @ whitened[self.leads :]
         return whitened, log_volume
+
+
+def plain(centre: Floats, frame: Floats, leads: int = 0) -> Transport:
+    """The map that only shifts and scales."""
+    size, terms = len(centre), np.zeros((len(centre), feature_count(leads)))
+    return Transport(centre, frame, leads, np.zeros((size, size)), terms, terms, np.zeros((size, 3)))
+
+
+def _defensive_noise(size: int, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Draws (size, count), most from a standard normal and the rest with the tails of t(2), and their log density."""
+    noise, kind = rng.standard_normal((size, count)), rng.random(count)
+    if not size:
+        return noise, np.zeros(count)
+    one, every = np.flatnonzero(kind < ONE_AXIS_SHARE), np.flatnonzero(kind > 1 - ALL_AXES_SHARE)
+    noise[rng.integers(size, size=len(one)), one] *= ONE_AXIS_WIDTH / np.sqrt(rng.standard_exponential(len(one)))
+    noise[:, every] *= ALL_AXES_WIDTH / np.sqrt(rng.standard_exponential(len(every)))
+    squares = noise * noise
+    radii, widest = squares.sum(axis=0), squares.max(axis=0)
+    # Everything is over the normal density of all but the widest axis, so that nothing overflows.
+    unit = -0.5 * (np.maximum(radii - widest, 0.0) + size * np.log(2 * np.pi))
+    spread = squares + 2 * ONE_AXIS_WIDTH**2
+    axes = (np.exp(np.maximum(squares - widest, -200.0) / 2) / (spread * np.sqrt(spread))).sum(axis=0)
+    axes *= ONE_AXIS_SHARE / size * ONE_AXIS_WIDTH**2 * np.sqrt(2 * np.pi)
+    near = unit + np.log(axes + (1 - ONE_AXIS_SHARE - ALL_AXES_SHARE) * np.exp(-np.minimum(widest, 400.0) / 2))
+    far = log_student(radii, size, 2.0, ALL_AXES_WIDTH) + np.log(ALL_AXES_SHARE)
+    return noise, np.maximum(near, far) + np.log(1 + np.exp(-np.minimum(np.abs(near - far), 60.0)))
 
 
 def feature_count(leads: int) -> int:

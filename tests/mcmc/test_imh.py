@@ -9,7 +9,8 @@ from scipy import special, stats
 
 from bayesdsl.data import load
 from bayesdsl.errors import Source
-from bayesdsl.mcmc import Settings, effective_size, marginal
+from bayesdsl.mcmc import Settings, effective_size
+from bayesdsl.mcmc.conditionals import Conditionals
 from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.imh import Independence, accepted_pairs
 from bayesdsl.mcmc.marginal import Marginal
@@ -154,7 +155,7 @@ def test_two_levels_give_the_hierarchy_with_its_tails(case: tuple[str, Callable[
 
 
 def test_two_levels_with_a_broken_ratio_are_noticed(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(marginal, "_log_determinant", lambda root: np.zeros(len(root[0][0])))
+    monkeypatch.setattr(Conditionals, "log_determinant", 0.0)
     assert miss_of_hierarchy(*BINOMIAL) > 10
 
 
