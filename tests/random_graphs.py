@@ -4,6 +4,8 @@ import numpy as np
 
 from bayesdsl import ir
 
+BINARY = {"add", "sub", "mul", "div", "pow", "minimum", "maximum", "fmod", "log_add_exp", "atan2", "times"}
+BINARY |= {"less", "less_equal", "equal", "not_equal", "and", "or"}
 SMOOTH = (
     lambda x: ir.exp(ir.tanh(x)),
     lambda x: ir.log(1 + ir.square(x)),

@@ -60,7 +60,8 @@ class Emitter:
                 if isinstance(item, Statement):
                     self.statement(item.node)
                 elif turns > 1:
-                    for self.turn in self.nest.several_at_a_time(item.axis, turns):
+                    for turn in self.nest.several_at_a_time(item.axis, turns):
+                        self.turn = turn
                         self.block(item.body, depth + 1)
                 else:
                     with self.nest.along(item.axis):

@@ -75,7 +75,8 @@ def regrouped(exprs: Sequence[Expr]) -> list[Expr]:
             if inner.op not in (("mul",) if is_product else ("add", "sub")) or uses[original.args[place]] > 1:
                 continue
             heavy, light = inner.args if inner.op == "sub" or is_light(inner.args[1]) else inner.args[::-1]
-            if is_light(outer) and is_light(light) and not is_light(heavy):
+            # Adding and taking away the same number is how a formula finds a rounding error.
+            if is_light(outer) and is_light(light) and not is_light(heavy) and (is_product or outer is not light):
                 joined = ir.rebuild(node, [-light if inner.op == "sub" else light, outer])
                 return heavy * joined if is_product else heavy + joined
         return node

@@ -14,9 +14,9 @@ from bayesdsl.codegen.memory import Memory
 from bayesdsl.ir import Expr, bounds
 
 FROM_SCIPY = {"normal_quantile": "ndtri", "i0e": "i0e", "i1e": "i1e"}
-FROM_LIBM = frozenset(["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erf", "fmod"])
+FROM_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erf", "fmod")
 # For one number the C library is as quick as inline code, and takes no time to compile.
-LIBM_FOR_SCALARS = frozenset(["exp", "expm1", "log", "log1p", "lgamma", "pow"])
+LIBM_FOR_SCALARS = ("exp", "expm1", "log", "log1p", "lgamma", "pow", "sin", "cos")
 
 
 def as_number(value: Value) -> Value:

@@ -118,7 +118,7 @@ class Memory:
 
     def data(self, node: Expr, layout: Sequence[Axis], *, is_tiled: bool, kind: str = DOUBLE) -> Buffer:
         """A copy of data in the order of its reading. Tiles hold a vector along the first axis at each address."""
-        key = (tuple(layout), self.lanes if is_tiled else 0, kind)
+        key = (tuple(layout), self.lanes if is_tiled or len(layout) == 1 else 0, kind)
         copies = _arranged.setdefault(node, {})
         if key not in copies:
             copies[key] = _arrange(node.detail.values.transpose([node.layout.index(a) for a in layout]), key[1], kind)

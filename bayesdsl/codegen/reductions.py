@@ -35,9 +35,10 @@ def _multiply_in(held: Sequence[Value], x: Value) -> Sequence[Value]:
     new = product * x
     builder.store(slots[0], new)
     builder.store(slots[1], total)
-    with builder.rarely(builder.any(~((new > LEAST_PRODUCT) & (new < LARGEST_PRODUCT)))):
-        builder.store(slots[0], builder.lift(1.0, DOUBLE, product.lanes))
-        builder.store(slots[1], _closed(held) + vectormath.log(x))
+    is_full = ~((new > LEAST_PRODUCT) & (new < LARGEST_PRODUCT))
+    with builder.rarely(builder.any(is_full)):
+        builder.store(slots[0], is_full.select(1.0, new))
+        builder.store(slots[1], is_full.select(_closed(held) + vectormath.log(x), total))
     return [builder.load(slot, DOUBLE, product.lanes) for slot in slots]
 
 

@@ -54,7 +54,7 @@ class Loop:
 def schedule(
     roots: Sequence[Expr], fixed: frozenset[Axis], states: frozenset[Expr] = frozenset()
 ) -> list[Statement | Loop]:
-    """The code for `roots` inside loops over `fixed`. In a loop's body, what is free of its `states` is already known."""
+    """The code for `roots` inside loops over `fixed`. In a loop's body, what is free of its `states` is known."""
 
     def is_computed(node: Expr) -> bool:
         is_local = node.op == "store" or not states or not states.isdisjoint(node.states)

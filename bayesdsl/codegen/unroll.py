@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import operator
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ MOST_EXTRA_INSTRUCTIONS = 1500
 INSTRUCTIONS_IN_A_FUNCTION = 25
 MATRIX = ("cholesky", "solve_triangular", "solve")
 At = Mapping[Axis, int]
+_slices: weakref.WeakKeyDictionary[Expr, dict[tuple[tuple[Axis, int], ...], Expr]] = weakref.WeakKeyDictionary()
 
 
 def short_axes(exprs: Sequence[Expr]) -> frozenset[Axis]:
@@ -82,6 +84,15 @@ def _literal(index: Expr) -> Expr:
     return ir.const(float(index.detail.values)) if index.op == "data" and not index.axes else index
 
 
+def _slice(node: Expr, at: At) -> Expr:
+    """The same node each time, so that all the functions of one model share one copy of its data."""
+    key, slices = tuple(at.items()), _slices.setdefault(node, {})
+    if key not in slices:
+        values = node.detail.values[tuple(at.get(axis, slice(None)) for axis in node.layout)]
+        slices[key] = ir.data(values, [axis for axis in node.layout if axis not in at])
+    return slices[key]
+
+
 class Unrolled:
     """A graph with a node for each element along the `short` axes."""
 
@@ -119,8 +130,7 @@ class Unrolled:
             case "symbol":
                 return ir.take(node, at)
             case "data" if at:
-                values = node.detail.values[tuple(at.get(axis, slice(None)) for axis in node.layout)]
-                return ir.data(values, [axis for axis in node.layout if axis not in at])
+                return _slice(node, at)
             case "sum" | "max":
                 terms = [self.get(node.args[0], at | each) for each in elements(self.short.intersection(node.detail))]
                 reduce, combine = (ir.sum, operator.add) if node.op == "sum" else (ir.max, ir.maximum)

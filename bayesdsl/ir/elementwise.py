@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesdsl.ir.node import PRIMITIVES, Expr, Operand, Primitive, apply, as_expr, const, is_number, make
 
+Function = Callable[..., Expr]
 TRUTHS = frozenset({"less", "less_equal", "equal", "not_equal", "and", "or"})
 SQRT_HALF = math.sqrt(0.5)
 TWO_OVER_SQRT_PI = 2 / math.sqrt(math.pi)
@@ -20,7 +21,7 @@ def _primitive(
     compute: Callable[..., Any],
     partials: Callable[..., Sequence[Operand | None]] | None = None,
     simplify: Callable[..., Expr | None] | None = None,
-) -> Callable[..., Expr]:
+) -> Function:
     PRIMITIVES[name] = Primitive(compute, partials, simplify)
     return lambda *operands: apply(name, *operands)
 
@@ -122,8 +123,10 @@ times = _primitive("times", lambda a, b: np.where(a == 0, 0.0, a * b), simplify=
 
 square = _primitive("square", np.square, lambda y, x: (2 * x,))
 sqrt = _primitive("sqrt", np.sqrt, lambda y, x: (0.5 / y,))
-abs = _primitive("abs", np.abs, lambda y, x: (sign(x),), lambda x: abs(x.args[0]) if x.op in ("neg", "abs") else None)
-sign = _primitive("sign", np.sign)
+abs: Function = _primitive(
+    "abs", np.abs, lambda y, x: (sign(x),), lambda x: abs(x.args[0]) if x.op in ("neg", "abs") else None
+)
+sign: Function = _primitive("sign", np.sign)
 floor = _primitive("floor", np.floor)
 minimum = _primitive("minimum", np.minimum, lambda y, a, b: (a <= b, a > b))
 maximum = _primitive("maximum", np.maximum, lambda y, a, b: (a >= b, a < b))
@@ -133,20 +136,20 @@ exp = _primitive("exp", np.exp, lambda y, x: (y,))
 expm1 = _primitive("expm1", np.expm1, lambda y, x: (exp(x),))
 log = _primitive("log", np.log, lambda y, x: (1 / x,))
 log1p = _primitive("log1p", np.log1p, lambda y, x: (1 / (1 + x),))
-inv_logit = _primitive("inv_logit", _compute_inv_logit, lambda y, x: (y * inv_logit(-x),))
+inv_logit: Function = _primitive("inv_logit", _compute_inv_logit, lambda y, x: (y * inv_logit(-x),))
 softplus = _primitive("softplus", lambda x: np.logaddexp(0, x), lambda y, x: (inv_logit(x),))
 log_add_exp = _primitive("log_add_exp", np.logaddexp, lambda y, a, b: (inv_logit(a - b), inv_logit(-(a - b))))
 log1m_exp = _primitive("log1m_exp", _compute_log1m_exp, lambda y, x: (exp(x) / expm1(x),))
 
 sin = _primitive("sin", np.sin, lambda y, x: (cos(x),))
-cos = _primitive("cos", np.cos, lambda y, x: (-sin(x),))
+cos: Function = _primitive("cos", np.cos, lambda y, x: (-sin(x),))
 tan = _primitive("tan", np.tan, lambda y, x: (1 + square(y),))
 asin = _primitive("asin", np.arcsin, lambda y, x: (1 / sqrt((1 - x) * (1 + x)),))
 acos = _primitive("acos", np.arccos, lambda y, x: (-1 / sqrt((1 - x) * (1 + x)),))
 atan = _primitive("atan", np.arctan, lambda y, x: (1 / (1 + square(x)),))
 atan2 = _primitive("atan2", np.arctan2, lambda y, a, b: (b / (square(a) + square(b)), -a / (square(a) + square(b))))
 sinh = _primitive("sinh", np.sinh, lambda y, x: (cosh(x),))
-cosh = _primitive("cosh", np.cosh, lambda y, x: (sinh(x),))
+cosh: Function = _primitive("cosh", np.cosh, lambda y, x: (sinh(x),))
 tanh = _primitive("tanh", np.tanh, lambda y, x: (4 * inv_logit(2 * x) * inv_logit(-(2 * x)),))
 
 erf = _primitive("erf", _scipy("erf"), lambda y, x: (TWO_OVER_SQRT_PI * exp(-square(x)),))
@@ -156,11 +159,13 @@ normal_cdf = _primitive("normal_cdf", _scipy("ndtr"), lambda y, x: (_normal_dens
 log_normal_cdf = _primitive("log_normal_cdf", _scipy("log_ndtr"), lambda y, x: (_log_normal_cdf_slope(x),))
 normal_quantile = _primitive("normal_quantile", _scipy("ndtri"), lambda y, p: (1 / _normal_density(y),))
 lgamma = _primitive("lgamma", _scipy("gammaln"), lambda y, x: (digamma(x),))
-digamma = _primitive("digamma", _scipy("psi"), lambda y, x: (zeta(2, x),))
+digamma: Function = _primitive("digamma", _scipy("psi"), lambda y, x: (zeta(2, x),))
 # Hurwitz's zeta gives every higher derivative of lgamma; its order is never differentiated.
-zeta = _primitive("zeta", _scipy("zeta"), lambda y, order, x: (None, -order * zeta(order + 1, x)))
+zeta: Function = _primitive("zeta", _scipy("zeta"), lambda y, order, x: (None, -order * zeta(order + 1, x)))
 i0e = _primitive("i0e", _scipy("i0e"), lambda y, x: (i1e(x) - sign(x) * y,))
-i1e = _primitive("i1e", _scipy("i1e"), lambda y, x: (where(equal(x, 0), 0.5, i0e(x) - y * (sign(x) + 1 / x)),))
+i1e: Function = _primitive(
+    "i1e", _scipy("i1e"), lambda y, x: (where(equal(x, 0), 0.5, i0e(x) - y * (sign(x) + 1 / x)),)
+)
 
 
 def with_partials(value: Operand, partials: Mapping[Expr, Operand]) -> Expr:

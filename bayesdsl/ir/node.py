@@ -27,7 +27,7 @@ class Axis:
         self._spare: Axis | None = None
 
     def spare(self, avoiding: frozenset[Axis]) -> Axis:
-        """Another axis of this length that is not among `avoiding`; the same one each time, so that nodes are shared."""
+        """Another axis of this length that is not among `avoiding`; the same each time, so that nodes are shared."""
         axis = self
         while axis is self or axis in avoiding:
             axis._spare = axis._spare or Axis(axis.name + "'", axis.length, axis.fixed)

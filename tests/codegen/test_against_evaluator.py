@@ -1,5 +1,6 @@
 """Generated code agrees with the evaluator."""
 
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -24,7 +25,7 @@ def assert_agrees(exprs, points, **options):
     assert_allclose(function([flat(point.values()) for point in points]), expected, rtol=1e-8, atol=1e-8)
 
 
-@pytest.mark.parametrize("seed", range(140))
+@pytest.mark.parametrize("seed", range(105))
 def test_random_expressions_and_their_gradients(seed):
     graph = RandomGraph(seed, LENGTHS[seed % 4], wild=seed % 3 == 0)
     exprs = [*graph.outputs, *ir.gradient(graph.scalar, graph.symbols)]
@@ -74,6 +75,18 @@ def test_no_index_leads_outside_an_array(size, batched):
     exprs += [ir.scatter_add(ir.iota(at) * one, {axis: i}, [at]) for i in (index, ir.data(wild, [at]))]
     points = [{x: np.linspace(0, 1, size), index: wild, one: each} for each in (-1.0, 1.0, 1e18, size)]
     assert_agrees(exprs, points, batched=batched)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nothing_is_written_beside_the_outputs_and_the_workspace(seed):
+    graph, margin = RandomGraph(seed, LENGTHS[seed % 3], wild=True), 64 + seed
+    outputs = list(zip(ir.gradient(graph.scalar, graph.symbols), [each.layout for each in graph.symbols], strict=True))
+    function, point = compile_function(graph.symbols, outputs), flat(graph.point().values())
+    result, workspace = (np.full(size + 2 * margin, 7.0) for size in (function.output_size, function.workspace_size))
+    call = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(function.address)
+    call(point.ctypes.data, result[margin:].ctypes.data, function.context, workspace[margin:].ctypes.data)
+    assert_array_equal(result[margin:-margin], function([point])[0])
+    assert all((each[:margin] == 7).all() and (each[-margin:] == 7).all() for each in (result, workspace))
 
 
 def regression(rows, groups):

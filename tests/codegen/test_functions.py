@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+from random_graphs import BINARY
 
 from bayesdsl import ir
 from bayesdsl.codegen import compile_function
@@ -12,8 +13,6 @@ EDGES = np.array(
     [np.nan, np.inf, 0, 5e-324, 1e-310, 1e-300, 1e-20, 0.5, 1, 2, 2.5, 8, 30, 709.7, 711, 746, 1e20, 1e308]
 )
 EDGES = np.concatenate([EDGES, -EDGES])
-BINARY = {"add", "sub", "mul", "div", "pow", "minimum", "maximum", "fmod", "log_add_exp", "atan2", "times"}
-BINARY |= {"less", "less_equal", "equal", "not_equal", "and", "or"}
 
 
 def in_vectors(formula, *columns, width=None):
@@ -88,3 +87,11 @@ def test_a_sum_of_logs_neither_overflows_nor_hides_a_bad_term(odd):
         expected = np.log(values).sum()
     total = in_vectors(lambda x: ir.sum(ir.log(x), *x.axes), values)[0]
     assert total == pytest.approx(expected, rel=1e-13, nan_ok=True)
+
+
+def test_a_large_factor_does_not_magnify_rounding_in_a_sum_of_log1p():
+    def poisson_limit(x, size):
+        return ir.max(size, *size.axes) * ir.sum(ir.log1p(x / size), *x.axes)
+
+    values = spread((1, 2))
+    assert in_vectors(poisson_limit, values, np.full(len(values), 1e16))[0] == pytest.approx(values.sum(), rel=1e-13)

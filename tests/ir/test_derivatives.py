@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from random_graphs import RandomGraph
+from random_graphs import BINARY, RandomGraph
 
 from bayesdsl import ir
 from bayesdsl.ir.node import PRIMITIVES, apply
 
 STEP = 1e-5
-BINARY = {"add", "sub", "mul", "div", "pow", "minimum", "maximum", "fmod", "log_add_exp", "atan2"}
 
 
 def assert_right_slope(scalar, point, rng):

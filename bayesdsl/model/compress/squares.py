@@ -134,7 +134,7 @@ def _triangular_factors(table: Floats, classes: Classes) -> tuple[Floats, Picks]
         is_real = steps < sizes[members, None]
         stack = table[order[np.where(is_real, starts[members, None] + steps, 0)]]
         stack[~is_real] = 0
-        factor = np.linalg.qr(stack, mode="r")
+        factor = np.asarray(np.linalg.qr(stack, mode="r"))
         is_kept = is_real[:, : factor.shape[1]]
         factors.append(factor[is_kept])
         owners.append(np.repeat(members, is_kept.sum(1)))
