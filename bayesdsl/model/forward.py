@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bayesdsl import ir
 from bayesdsl.errors import ModelError, Source, Span, UserError
 from bayesdsl.model.batches import Batch, Output
+from bayesdsl.model.builder import Recursion
 from bayesdsl.model.checks import refuse_gaps
 from bayesdsl.model.dimensions import Dimension, Floats, Integers, axes_of, check_size
 from bayesdsl.model.faults import broken_requirement
@@ -49,10 +50,15 @@ def drawn(site: Site) -> ir.Expr:
 
 
 def with_draws(
-    graph: Graph, exprs: Sequence[ir.Expr], known: Collection[ir.Expr], extra: Sequence[Site] = ()
+    graph: Graph,
+    exprs: Sequence[ir.Expr],
+    known: Collection[ir.Expr],
+    sites: Sequence[Site] = (),
+    recursions: Sequence[Recursion] = (),
 ) -> list[ir.Expr]:
-    """The expressions with every unknown that is not `known` drawn from its distribution."""
-    sites = {site.value: site for site in (*graph.sites, *extra)}
+    """The expressions with every unknown that is not `known` drawn. `sites` stand in for the graph's own."""
+    by_symbol = {site.value: site for site in sites or graph.sites}
+    bodies = {each.symbol: each.body for each in recursions}
     needed: set[ir.Expr] = set()
     stack = [symbol for expr in exprs for symbol in expr.symbols]
     while stack:
@@ -61,12 +67,13 @@ def with_draws(
             raise graph.builder.unspecified[symbol]
         if symbol not in known and symbol not in needed:
             needed.add(symbol)
-            stack.extend(sites[symbol].spec.symbols)
-    chosen = [site for symbol, site in sites.items() if symbol in needed]
+            stack.extend(bodies[symbol].symbols if symbol in bodies else by_symbol[symbol].spec.symbols)
+    chosen = [site for symbol, site in by_symbol.items() if symbol in needed]
     for site in chosen:
         _check_new(graph, site)
-    closed = solve({site.value: drawn(site) for site in chosen}, {site.value: site.span for site in chosen})
-    return ir.substitute(exprs, closed)
+    definitions = {site.value: drawn(site) for site in chosen} | {s: bodies[s] for s in bodies if s in needed}
+    spans = {site.value: site.span for site in chosen} | {each.symbol: each.span for each in recursions}
+    return ir.substitute(exprs, solve(definitions, spans))
 
 
 def _check_new(graph: Graph, site: Site) -> None:
@@ -158,9 +165,19 @@ def _together(graph: Graph, exprs: Sequence[ir.Expr]) -> list[ir.Expr]:
             }
             replaced[hole.symbol] = ir.take(whole, at)
         fresh += [replace(site, value=symbol, totals=site.value) for site, symbol in own]
+    recursions = [each for each in graph.builder.recursions if _is_scanned(each)]
+    replaced |= {each.closed: each.symbol for each in recursions}
+    reopened = [replace(each, body=ir.substitute([each.body], replaced)[0]) for each in graph.builder.recursions]
     sites = [site for site in (*graph.sites, *fresh) if site.value not in replaced]
     rebound = [replace(site, spec=site.spec.plain().substituted(replaced)) for site in sites]
-    return with_draws(graph, ir.substitute(exprs, replaced), (), rebound)
+    return with_draws(graph, ir.substitute(exprs, replaced), (), rebound, reopened)
+
+
+def _is_scanned(recursion: Recursion) -> bool:
+    """A piece that only starts a recursion, such as `s[1] = 0`, shares its expression with whatever is equal."""
+    return recursion.closed is not recursion.body and any(
+        node.op == "scan" for node in ir.topological([recursion.closed])
+    )
 
 
 def query(graph: Graph, text: str, draws: Draws, rng: np.random.Generator) -> Labelled:

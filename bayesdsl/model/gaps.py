@@ -29,14 +29,14 @@ class GappySource:
 class EmptyCellError(DataError):
     """Carries the rows that `--drop-missing` would drop."""
 
-    def __init__(self, source: GappySource, cells: Integers, span: Span) -> None:
+    def __init__(self, source: GappySource, cells: Integers, span: Span, is_fitted: bool) -> None:
         self.table, self.rows = source.table, cells
         more = f" (and {len(cells) - 1:,} more)" if len(cells) > 1 else ""
         drop = ", or pass --drop-missing to leave such rows out" if source.table else ""
+        imputed = f"Give it a distribution (`{source.name} ~ ...`) so that empty cells become unknowns{drop}."
         super().__init__(
             f"{source.place(int(cells[0]))}: `{source.name}` is empty{more}, but {span.place} needs its value. "
-            f"Give it a distribution (`{source.name} ~ ...`) so that empty cells become unknowns{drop}.\n"
-            + span.excerpt()
+            f"{'Fill it in, or remove the row.' if is_fitted else imputed}\n{span.excerpt()}"
         )
 
     def __reduce__(self) -> tuple[type[DataError], tuple[str]]:
@@ -47,6 +47,8 @@ class Gaps:
     """Tags each empty cell with a number that says which it is."""
 
     def __init__(self) -> None:
+        self.is_fitted = False
+        """Whether the model is past changing, so that only the data can be mended."""
         self._sources: list[GappySource] = []
         self._tags: dict[ir.Expr, ir.Expr] = {}
 
@@ -77,4 +79,4 @@ class Gaps:
                 rows = cells[cells // CELLS_PER_SOURCE == which] % CELLS_PER_SOURCE
                 # A value that pools rows shows only one of the empty cells that it reads.
                 is_pooled = reached.size < source.empty.size and not tag.axes & set(source.axes)
-                raise EmptyCellError(source, np.flatnonzero(source.empty) if is_pooled else rows, span)
+                raise EmptyCellError(source, np.flatnonzero(source.empty) if is_pooled else rows, span, self.is_fitted)

@@ -21,6 +21,7 @@ class NewSource(Source):
 
     fitted: Dimension
     may_grow: bool
+    has_population: bool
 
     def _code(self) -> tuple[Integers, Dimension]:
         codes, labels = self.column.labels()
@@ -29,8 +30,9 @@ class NewSource(Source):
             row = int(np.argmax(codes == labels.index(unseen[0])))
             raise DataError(
                 f"{self.column.place(row)}: `{self.name}` is `{unseen[0]}`, which the fit has not seen. Its levels are "
-                f"{self.fitted.label_summary()}.{did_you_mean(str(unseen[0]), map(str, self.fitted.labels[:1000]))} "
-                f"To draw new levels from their population, pass --new {self.name}."
+                f"{self.fitted.label_summary()}.{did_you_mean(str(unseen[0]), map(str, self.fitted.labels[:1000]))}"
+                + f" To draw new levels from their population, pass --new {self.name}."
+                * self.has_population
             )
         grown = label_array([*self.fitted.labels.tolist(), *unseen])
         levels = Dimension(self.fitted.name, grown, "levels", self.table) if unseen else self.fitted
@@ -41,7 +43,8 @@ class NewCatalog(Catalog):
     """The new tables in place of the fitted ones that they resemble, beside the rest of the fitted data."""
 
     def __init__(self, fitted: Builder, dataset: Dataset, new: Collection[str]) -> None:
-        self._fitted, self._new = fitted.catalog, new
+        self._fitted, self._new, self._level_names = fitted.catalog, new, fitted.level_names
+        fitted.gaps.is_fitted = True
         old = self._fitted
         self.replaced = {table: _counterpart(fitted, table) for table in dataset.tables or _implied(fitted, dataset)}
         tables = [_with_outcomes(fitted, table, other) for table, other in self.replaced.items()]
@@ -66,6 +69,7 @@ class NewCatalog(Catalog):
             return plain
         source = NewSource(plain.column, rows, plain.table, None, self.gaps)
         source.fitted, source.may_grow = fitted.levels, name in self._new
+        source.has_population = name in self._level_names
         return source
 
 
@@ -95,12 +99,13 @@ def _with_outcomes(fitted: Builder, table: Table, counterpart: Table | None) -> 
     """The table with an empty column for each outcome, or source of one, that it lacks."""
     if counterpart is None:
         return table
-    sources = fitted.outline.uses(
-        [p.statement.value for name in fitted.observed for p in fitted.outline.names[name].assignments]  # type: ignore[union-attr]
-    )
-    absent = [
-        name for name in [*fitted.observed, *sources] if name in counterpart.columns and name not in table.columns
-    ]
+    outline = fitted.outline
+    sources = outline.uses([placed.statement for name in fitted.observed for placed in outline.names[name].assignments])
+    rights = [p.call if p in each.tildes else p.statement for each in outline.names.values() for p in each.all]
+    # A placeholder such as `?` in an outcome's cells does no harm unless some statement reads that outcome.
+    unread = fitted.observed.keys() - outline.uses([*rights, *(statement for statement, _ in outline.targets)])
+    given = {name for name in table.columns if name not in unread or table.columns[name].is_numeric()}
+    absent = [name for name in [*fitted.observed, *sources] if name in counterpart.columns and name not in given]
     empty = {name: Column(name, np.full(table.length, np.nan), table.places) for name in absent}
     return replace(table, name=counterpart.name, columns={**table.columns, **empty}, positional=counterpart.positional)
 

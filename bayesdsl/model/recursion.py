@@ -1,7 +1,7 @@
 """Closing definitions that refer to each other: by substitution where they can be ordered, else by a scan."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from bayesdsl import ir
 from bayesdsl.errors import ModelError, Span, listing
 from bayesdsl.ir.loops import bound_axes
-from bayesdsl.model.dimensions import Floats, check_size
+from bayesdsl.model.dimensions import Floats, check_size, shape_of
 from bayesdsl.model.ordering import components
 from bayesdsl.model.pushdown import pushed
 from bayesdsl.model.values import known
@@ -26,6 +26,15 @@ class Read:
     lags: Floats
     lag: ir.Expr
     others: Mapping[ir.Axis, ir.Expr]
+
+
+@dataclass(frozen=True)
+class Move:
+    """A symbol on other axes: `unfold` takes its definition there, and `fold` takes the result back."""
+
+    twin: ir.Expr
+    unfold: Mapping[ir.Axis, ir.Expr]
+    fold: Mapping[ir.Axis, ir.Expr]
 
 
 def cycle_error(names: Sequence[str], span: Span) -> ModelError:
@@ -76,16 +85,54 @@ def _exposed(bodies: Sequence[ir.Expr], symbols: frozenset[ir.Expr]) -> list[ir.
 def _untie(knot: Definitions, span: Span) -> Definitions:
     if not any(body.symbols & knot.keys() for body in knot.values()):
         return knot
-    candidates = ir.in_order({axis for symbol in knot for axis in symbol.layout})
-    for step in candidates:
-        stepping = _along(knot, step)
+    for moves, step in _schedules(knot):
+        stepping = _along(_moved(knot, moves), step)
         closed = None if stepping is None else _scan(stepping, step, span)
         if closed is not None:
-            return solve({s: body for s, body in knot.items() if s not in closed} | closed, dict.fromkeys(knot, span))
-    layouts = {symbol.layout for symbol in knot}
-    if len(layouts) == 1 and len(candidates) > 1 and not any(body.is_random for body in knot.values()):
-        return _flattened(knot, layouts.pop(), span)
+            closed |= {s: ir.take(move.twin, move.fold) for s, move in moves.items() if move.twin in closed}
+            solved = solve({**knot, **closed}, dict.fromkeys([*knot, *closed], span))
+            return {symbol: solved[symbol] for symbol in knot}
     raise cycle_error([symbol.detail.name for symbol in knot], span)
+
+
+def _schedules(knot: Definitions) -> Iterator[tuple[Mapping[ir.Expr, Move], ir.Axis]]:
+    """Axes to step along, each with the definitions that must first be moved onto it. The cheapest come first."""
+    axes = ir.in_order({axis for symbol in knot for axis in symbol.layout})
+    yield from (({}, step) for step in axes)
+    movable = [symbol for symbol, body in knot.items() if not body.is_random]
+    for step in axes:
+        # A loop from 2 beside one from 1, or beside a whole column, ends where that does.
+        moves = {symbol: move for symbol in movable if (move := _to_the_end(symbol, step)) is not None}
+        if moves:
+            yield moves, step
+    layouts = {symbol.layout for symbol in knot}
+    if len(layouts) == 1 and len(axes) > 1 and len(movable) == len(knot):
+        # A recursion in several indices at once runs as one sequence, in the order of its loops.
+        shape = shape_of(layout := layouts.pop())
+        flat = ir.Axis("step", math.prod(shape))
+        places = np.unravel_index(np.arange(flat.length), shape)
+        unfold = {axis: ir.data(place, (flat,)) for axis, place in zip(layout, places, strict=True)}
+        fold = {flat: ir.data(np.arange(flat.length).reshape(shape), layout)}
+        yield {symbol: Move(ir.symbol(symbol.detail.name, (flat,)), unfold, fold) for symbol in knot}, flat
+
+
+def _to_the_end(symbol: ir.Expr, step: ir.Axis) -> Move | None:
+    shorter = [axis for axis in symbol.layout if axis.length <= step.length]
+    if step in symbol.axes or not shorter:
+        return None
+    own = max(reversed(shorter), key=lambda axis: axis.length)
+    late = ir.iota(step) - float(step.length - own.length)
+    twin = ir.symbol(symbol.detail.name, [step if axis is own else axis for axis in symbol.layout])
+    return Move(twin, {own: ir.where(late >= 0, late, math.nan)}, {step: ir.iota(own) + (step.length - own.length)})
+
+
+def _moved(knot: Definitions, moves: Mapping[ir.Expr, Move]) -> Definitions:
+    if not moves:
+        return knot
+    bodies = ir.substitute(list(knot.values()), {s: ir.take(move.twin, move.fold) for s, move in moves.items()})
+    bodies = [pushed(body, moves[s].unfold) if s in moves else body for s, body in zip(knot, bodies, strict=True)]
+    symbols = [moves[symbol].twin if symbol in moves else symbol for symbol in knot]
+    return dict(zip(symbols, _exposed(bodies, frozenset(symbols)), strict=True))
 
 
 def _along(knot: Definitions, step: ir.Axis) -> Definitions | None:
@@ -98,20 +145,6 @@ def _along(knot: Definitions, step: ir.Axis) -> Definitions | None:
         inlined = _exposed(ir.substitute(list(bodies.values()), {symbol: body}), frozenset(bodies))
         bodies = dict(zip(bodies, inlined, strict=True))
     return bodies
-
-
-def _flattened(knot: Definitions, layout: Sequence[ir.Axis], span: Span) -> Definitions:
-    """A recursion in several indices at once, run as one sequence in the order of its loops."""
-    shape = [axis.length for axis in layout]
-    flat = ir.Axis("step", math.prod(shape))
-    places = np.unravel_index(np.arange(flat.length), shape)
-    unfold = {axis: ir.data(place, (flat,)) for axis, place in zip(layout, places, strict=True)}
-    fold = {flat: ir.data(np.arange(flat.length).reshape(shape), layout)}
-    twins = {symbol: ir.symbol(symbol.detail.name, (flat,)) for symbol in knot}
-    folded = {symbol: ir.take(twin, fold) for symbol, twin in twins.items()}
-    bodies = [pushed(body, unfold) for body in ir.substitute(list(knot.values()), folded)]
-    closed = _untie(dict(zip(twins.values(), _exposed(bodies, frozenset(twins.values())), strict=True)), span)
-    return {symbol: ir.take(closed[twin], fold) for symbol, twin in twins.items()}
 
 
 def _reads(body: ir.Expr, knot: Definitions, step: ir.Axis) -> list[Read] | None:

@@ -47,6 +47,23 @@ def test_an_outcome_that_feeds_on_itself_is_simulated_step_by_step():
     assert_normal(simulate(graph, COUNT, rng(), given=given)["y"].values, [0, Y[0], Y[1], 1, Y[3], Y[4]], 1)
 
 
+@pytest.mark.parametrize(
+    ("text", "data"),
+    [
+        ("s[1] = m; for t in 2:size(y) { s[t] = 0.5 * s[t - 1] + 0.5 * y[t - 1] }; y ~ normal(s, 1)", trial()),
+        (
+            "for j in 1:9 { s[j, 1] = m; for t in 2:6 { s[j, t] = 0.5 * s[j, t - 1] + 0.5 * y[j, t - 1] } }\n"
+            "y ~ normal(s, 1)",
+            {"y": np.zeros((9, 6))},
+        ),
+    ],
+)
+def test_a_recursion_follows_the_simulated_outcome_and_not_the_recorded_one(text, data):
+    found = simulate(graph_of("m ~ normal(0, 1)\n" + text, data), COUNT, rng())
+    assert_normal(found["y"].values, 0, np.sqrt(2 + 0.25 * np.arange(6)))
+    assert_normal(found["y"].values - found["s"].values, 0, 1)
+
+
 def test_chosen_rows_skip_the_empty_ones():
     graph = graph_of("b ~ flat(); y ~ normal(b * age, 1)", trial(y=with_gaps(Y, 1)))
     given, rows = {"b": np.ones(COUNT)}, np.array([3, 0, 1])
@@ -75,6 +92,7 @@ def test_a_new_level_comes_from_its_population():
     [
         ("for i in 1:size(y) { m[i] = b * age[i]; y[i] ~ normal(m[i], 1) }", trial(), {"age": [1, 2]}),
         ("n = size(y); for i in 1:n { y[i] ~ normal(b * age[i], 1) }", trial(), {"age": [1, 2]}),
+        ("y ~ normal(b * age, 1)", trial(), {"age": [1, 2], "y": ["?", "?"]}),
         ("y ~ normal(b * X @ [1, 0], 1)", {"y": Y, "X": np.c_[AGE, AGE]}, {"X": [[1, 5], [2, 5]]}),
         ("for i in 1:N { y[i] ~ normal(b * x[i], 1) }", {"y": Y, "x": AGE, "N": 6}, {"x": [1, 2], "N": 2}),
         ("age ~ normal(40, 9 + b); y ~ normal(b * age, 1)", trial(), {"age": [1, 2]}),
@@ -90,7 +108,7 @@ def test_new_rows_however_the_model_walks_them(text, data, rows):
     [
         (MODEL, {"site": ["Ansan"], "age": [1]}, "has not seen.*--new site"),
         (MODEL, {"site": ["Seoul"]}, "no column `age`"),
-        (MODEL, {"site": ["Seoul", "Seoul"], "age": [1, None]}, "`age` is empty"),
+        (MODEL, {"site": ["Seoul", "Seoul"], "age": [1, None]}, "`age` is empty.*Fill it in"),
         ("b ~ flat(); y ~ normal(b * (arm == 'drug'), 1)", {"arm": ["Drug"]}, "has not seen"),
         ("f[row] ~ multi_normal(0, cov_matern32(age, 1, 1)); y ~ normal(f, 1)", {"age": [1]}, "drawn together"),
     ],

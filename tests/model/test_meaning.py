@@ -160,6 +160,13 @@ CASES = {
         {"h": 0.6},
         normal(moving_average(0.6)),
     ),
+    "two recursions of two ranges": (
+        "a ~ flat(); s[1] = 1; for t in 2:6 { s[t] = a * s[t - 1] - u[t - 1] }\n"
+        "u[1] = -1.2; u[2] = 0.5; for t in 3:6 { u[t] = 0 * u[t - 1] + 0.5 * s[t - 1] }; y ~ normal(s, 1)",
+        trial(),
+        {"a": 0.8},
+        normal(Y, second_order(0.8)),
+    ),
     "two lags": (
         "a ~ flat(); s[1] = 1; s[2] = 2; for t in 3:6 { s[t] = dot([a, -0.5], s[t - (1:2)]) }; y ~ normal(s, 1)",
         trial(),
