@@ -42,15 +42,8 @@ def truncated(law: Law, lower: Expr | None, upper: Expr | None) -> Law:
     for name, bound, other, wrong_end in (("lower", lower, end, INF), ("upper", upper, start, -INF)):
         if bound is not None:
             requirements.append(_leaves_room(law, name, bound, ir.const(wrong_end) if other is None else other))
-    if law.proper:
-        log_kept = _log_mass(law, lower, upper)
-        formulas = _normalised(law, lower, upper, log_kept)
-        name, bound = ("lower", lower) if lower is not None else ("upper", upper)
-        assert bound is not None
-        requirements.append(Requirement(log_kept > LEAST_LOG_MASS, name, bound, "leave some probability in the range"))
-    else:
-        formulas = _restricted(law, start, end)
-    cut = replace(
+    formulas = _normalised(law, lower, upper) if law.proper else _restricted(law, start, end)
+    return replace(
         law,
         formulas=replace(formulas, lower=start, upper=end),
         support=replace(law.support, description=f"{law.description}, within its `lower` and `upper` bounds"),
@@ -59,17 +52,21 @@ def truncated(law: Law, lower: Expr | None, upper: Expr | None) -> Law:
         is_normal=False,
         log_concave_in_link=False,
     )
-    if not law.proper or law.formulas.quantile is not None:
-        return cut
-    return replace(cut, formulas=replace(cut.formulas, draw=lambda noise: _draw_within(law, cut, noise)))
 
 
-def _draw_within(law: Law, cut: Law, noise: Noise) -> Expr:
-    """By rejection, which is far cheaper than a search of the CDF. That is kept for a range that is seldom hit."""
-    drawn = noise.until(law.sample, cut.allows)
-    # A search for NaN ends at once.
-    target = (ir.where(cut.allows(drawn), NAN, tail) for tail in noise.tails())
-    return ir.where(cut.allows(drawn), drawn, cut.quantile(*target))
+def _draw_by_rejection(law: Law, lower: Expr | None, upper: Expr | None, noise: Noise) -> Expr:
+    """Far cheaper than a search of the CDF, which is kept for a range that is seldom hit."""
+
+    def is_inside(x: Expr) -> Expr:
+        return (x >= (-INF if lower is None else lower)) & (x <= (INF if upper is None else upper))
+
+    def unless_drawn(value: Expr) -> Expr:
+        # Every loop ends at once on a NaN.
+        return ir.where(is_inside(drawn), NAN, value)
+
+    drawn = noise.until(law.sample, is_inside)
+    rest = truncated(law, *(None if bound is None else unless_drawn(bound) for bound in (lower, upper)))
+    return ir.where(is_inside(drawn), drawn, rest.quantile(*map(unless_drawn, noise.tails())))
 
 
 def _leaves_room(law: Law, name: str, bound: Expr, other: Expr) -> Requirement:
@@ -85,7 +82,9 @@ def _restricted(law: Law, start: Expr | None, end: Expr | None) -> Formulas:
     return replace(law.formulas, draw=lambda noise: start + (end - start) * noise.uniform())
 
 
-def _normalised(law: Law, lower: Expr | None, upper: Expr | None, log_kept: Expr) -> Formulas:
+def _normalised(law: Law, lower: Expr | None, upper: Expr | None) -> Formulas:
+    log_kept = _log_mass(law, lower, upper)
+
     def tails(x: Expr) -> Tails:
         after = x + 1 if law.discrete else x
         above = _log_mass(law, choose(ir.equal(x, 0.0), TINY, x) if law.has_atom else after, upper)
@@ -101,17 +100,15 @@ def _normalised(law: Law, lower: Expr | None, upper: Expr | None, log_kept: Expr
         x = x if lower is None else ir.where(x < lower, lower, x)
         return x if upper is None else ir.where(x > upper, upper, x)
 
-    # A search is left to the truncated law itself, where it starts from the bounds.
-    closed_form = None if law.formulas.quantile is None else quantile
-
     def narrow_limit(z: Expr) -> Expr:
         assert law.standard is not None
         return law.standard.density(-z if lower is None else z)
 
     return Formulas(
-        logpdf=lambda x: law.formulas.logpdf(x) - log_kept,
+        logpdf=lambda x: law.formulas.logpdf(x) - choose(log_kept > LEAST_LOG_MASS, log_kept, INF),
         tails=tails,
-        quantile=closed_form,
+        quantile=quantile,
+        draw=None if law.formulas.quantile is not None else lambda noise: _draw_by_rejection(law, lower, upper, noise),
         location_scale=_rough_location_scale(law, lower, upper),
         narrow_limit=narrow_limit,
     )
