@@ -21,7 +21,7 @@ a ~ normal(0, 2); b1 ~ normal(0, 1); b2 ~ normal(0, 1); b3 ~ normal(0, 1)
 logit(p) = a + b1 * x1 + b2 * x2 + b3 * x3
 y ~ bernoulli(p)
 odds_ratio = exp(b1)
-helps = b1 > 0
+large = b1 > 0.497
 """
 HIERARCHY = "mu ~ normal(0, 5); tau ~ half_normal(2); s ~ half_normal(2); u[g] ~ normal(mu, tau); y ~ normal(u[g], s)"
 BAYESDSL = (sys.executable, "-m", "bayesdsl")

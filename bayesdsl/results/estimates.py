@@ -69,8 +69,6 @@ def estimate(
 ) -> list[Estimate]:
     """One estimate for each column of draws (chain, draw, column)."""
     count = draws.shape[0] * draws.shape[1]
-    if not count:
-        return []
     flat = draws.reshape(count, len(names))
     levels = np.array([0.5, (1 - prob) / 2, (1 + prob) / 2, *quantiles])
     estimates = []

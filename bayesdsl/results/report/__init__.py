@@ -16,11 +16,8 @@ MOST_TABLE_ROWS = 150
 
 
 def report_html(run: Run) -> str:
-    shared = _shared(run)
-    if not run.count:
-        return _template("page.html").render(shared, methods=methods.paragraph(run))
     return _template("page.html").render(
-        shared,
+        _shared(run),
         findings=findings.findings(run),
         cards=cards(run),
         forests=forests(run),
@@ -45,7 +42,7 @@ def _checks(run: Run) -> dict[str, Any]:
 
 def _shared(run: Run) -> dict[str, Any]:
     estimates = summary.summarize(run).estimates
-    rows = [estimates[column] for column in sorted(findings.foremost(run, MOST_TABLE_ROWS))] if run.count else []
+    rows = [estimates[column] for column in sorted(findings.foremost(run, MOST_TABLE_ROWS))]
     return {
         "record": run.record,
         "verdict": verdict(run),

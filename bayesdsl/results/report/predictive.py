@@ -99,10 +99,10 @@ def _groups(sample: Sample) -> Integers:
     predicted = sample.outcomes.mean(axis=0)
     ordered = np.sort(predicted)
     count = int(np.clip(math.sqrt(len(ordered) / 3), 1, MOST_GROUPS))
-    noise = 4 * float(np.median(sample.outcomes.std(axis=0))) / math.sqrt(len(sample.outcomes))
+    noise = float(np.median(sample.outcomes.std(axis=0))) / math.sqrt(len(sample.outcomes))
     # Rows with one and the same prediction differ here by noise alone, and belong in one group.
-    gaps = np.flatnonzero(np.diff(ordered) > noise / 2) + 1
-    if len(gaps) < count and all(np.ptp(part) <= 2.5 * noise for part in np.split(ordered, gaps)):
+    gaps = np.flatnonzero(np.diff(ordered) > 2 * noise) + 1
+    if len(gaps) < count and all(part.std() <= 1.4 * noise for part in np.split(ordered, gaps)):
         cuts = ordered[gaps]
     else:
         cuts = ordered[spaced(len(ordered), count)[1:]]
