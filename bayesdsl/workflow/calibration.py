@@ -133,6 +133,8 @@ def _simulate_and_rank(task: tuple[int, Portable, Settings]) -> tuple[Integers, 
     rng = np.random.default_rng([settings.seed, 1])
     truth = {name: each.values for name, each in simulate(design, 1, rng).items()}
     graph = with_outcomes(design, {name: truth[name][0] for name in design.observations})
+    # Only the unknowns are ranked, so no draws are spent on pinning down a rare derived event.
+    graph.reported = tuple(_unknowns(graph))
     run = fit_graph(graph, settings, {})
     if run.record.interrupted:
         raise KeyboardInterrupt
