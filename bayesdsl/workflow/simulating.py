@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,7 +32,7 @@ WORK = 20_000_000
 """Draws times rows, past which the default is fewer draws."""
 MOST_ELEMENTS = 1_000
 """A longer outcome is kept only through the statistics of each simulated data set."""
-STATISTICS: dict[str, Callable[..., Floats]] = {
+STATISTICS: dict[str, Callable[..., Any]] = {
     "mean": np.mean,
     "sd": partial(np.std, ddof=1),
     "min": np.min,
