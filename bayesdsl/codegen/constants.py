@@ -25,8 +25,8 @@ def without_partials(exprs: Sequence[Expr]) -> list[Expr]:
     return [done[expr] for expr in exprs]
 
 
-def fold(exprs: Sequence[Expr]) -> list[Expr]:
-    """Each largest constant part becomes data."""
+def fold(exprs: Sequence[Expr], *, keeps_labels: bool = False) -> list[Expr]:
+    """Each largest constant part becomes data. With `keeps_labels`, a column is not stored again for each label."""
     largest_data: dict[Expr, int] = {}
     for node in ir.topological(exprs):
         if ir.is_constant(node):
@@ -35,6 +35,8 @@ def fold(exprs: Sequence[Expr]) -> list[Expr]:
 
     def is_folded(node: Expr) -> bool:
         if not node.args or node not in largest_data or node.op in LOOPS:
+            return False
+        if keeps_labels and node.op == "equal" and node.axes and node.args[1].op == "const":
             return False
         is_cheap = node.op in (*TRUTHS, "add", "sub", "mul", "times", "where", "neg")
         return not is_cheap or size_of(node.axes) <= max(LARGEST_NEW_TABLE, largest_data[node])

@@ -11,7 +11,7 @@ from bayesdsl.codegen import vectormath
 from bayesdsl.codegen.builder import DOUBLE, FLAG, POINTER, Value
 from bayesdsl.codegen.library import exported_address
 from bayesdsl.codegen.memory import Memory
-from bayesdsl.ir import Expr, bounds
+from bayesdsl.ir import Expr, bounds, is_nan
 
 FROM_SCIPY = {"normal_quantile": "ndtri", "i0e": "i0e", "i1e": "i1e"}
 FROM_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erf", "fmod")
@@ -85,10 +85,13 @@ def lower(node: Expr, args: list[Value], memory: Memory) -> Value:
 
 
 def _usual_truth(choice: Expr, condition: Value) -> bool | None:
-    """A scan's special case for its first step should be a branch, which adds nothing to the wait for each step."""
-    if not choice.states or choice.args[0].op != "data" or condition.lanes > 1:
+    """A rare case in a scan should be a branch, which adds nothing to the wait for each step."""
+    test = choice.args[0]
+    if not choice.states or condition.lanes > 1:
         return None
-    values = choice.args[0].detail.values
+    if test.op != "data":
+        return False if test.args and test is is_nan(test.args[0]) else None
+    values = test.detail.values
     true = np.count_nonzero(values)
     return True if true >= values.size - 1 else False if true <= 1 else None
 

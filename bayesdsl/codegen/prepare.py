@@ -8,6 +8,7 @@ from bayesdsl.codegen.constants import fold, shift_of, without_partials
 from bayesdsl.codegen.expansions import expand
 from bayesdsl.codegen.factors import regrouped, scalars_last
 from bayesdsl.codegen.matrices import matrix_form
+from bayesdsl.codegen.recurrences import shorten_recurrences
 from bayesdsl.codegen.sums import split_sums
 from bayesdsl.codegen.unroll import Unrolled, elements, short_axes
 from bayesdsl.ir import Axis, Expr
@@ -31,7 +32,7 @@ def prepare(exprs: Sequence[Expr], layouts: Sequence[Sequence[Axis]], batched: b
     if any(axis.length > LONGEST_AXIS for node in ir.topological(exprs) for axis in node.axes):
         raise ValueError(f"an axis cannot be longer than {LONGEST_AXIS:,}")
     exprs = ir.transform(fold(without_partials(exprs)), _without_simple_scatter)
-    exprs = ir.transform(fold(exprs), _renames_by_iota)
+    exprs = ir.transform(fold(exprs), _plain_renames)
     names = mergeable_axes(exprs, layouts)
     layouts = [[names.get(axis, axis) for axis in layout] for layout in layouts]
     exprs = fold(expand(merge_axes(exprs, names)))
@@ -39,8 +40,10 @@ def prepare(exprs: Sequence[Expr], layouts: Sequence[Sequence[Axis]], batched: b
     unrolled = Unrolled(exprs, short)
     places = [list(elements(short.intersection(layout))) for layout in layouts]
     values = [unrolled.get(expr, at) for expr, each in zip(exprs, places, strict=True) for at in each]
-    values = scalars_last(split_sums(fold(ir.transform(values, _cumsum_as_scan))))
-    values = _machine_forms(fold(regrouped(values)), batched)
+    values = ir.transform(values, _cumsum_as_scan)
+    values = fold(values if batched else shorten_recurrences(values), keeps_labels=True)
+    values = fold(regrouped(scalars_last(split_sums(values))), keeps_labels=True)
+    values = _machine_forms(values, batched)
     remaining = iter(values)
     pieces = [[(at, next(remaining)) for at in each] for each in places]
     return Program(layouts, pieces, any(node.op == "call" for node in ir.topological(values)))  # type: ignore[arg-type]
@@ -65,12 +68,24 @@ def _without_simple_scatter(_: Expr, node: Expr) -> Expr:
     return ir.where(hit, ir.take(ir.sum(value, *over), back), 0)
 
 
-def _renames_by_iota(_: Expr, node: Expr) -> Expr:
+def _plain_renames(_: Expr, node: Expr) -> Expr:
+    """Spells each renaming with `iota`, and makes one of two in a row."""
     if node.op != "take":
         return node
     shifts = [shift_of(index, axis.length) for axis, index in zip(node.detail, node.args[1:], strict=True)]
     indices = [ir.iota(s[0]) if s and not s[1] else index for s, index in zip(shifts, node.args[1:], strict=True)]
-    return ir.rebuild(node, [node.args[0], *indices])
+    node = ir.rebuild(node, [node.args[0], *indices])
+    if not (_is_rename(node) and _is_rename(node.args[0])):
+        return node
+    first, then = ir.take_indices(node.args[0]) or {}, ir.take_indices(node) or {}
+    return ir.take(
+        node.args[0].args[0], {**then, **{axis: then.get(index.detail, index) for axis, index in first.items()}}
+    )
+
+
+def _is_rename(node: Expr) -> bool:
+    indices = ir.take_indices(node)
+    return indices is not None and all(i.op == "iota" and i.detail.length == axis.length for axis, i in indices.items())
 
 
 def _cumsum_as_scan(_: Expr, node: Expr) -> Expr:

@@ -1,6 +1,8 @@
 """Takes out of each sum whatever does not have to be done term by term."""
 
+import functools
 import math
+import operator
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,6 +12,7 @@ from bayesdsl.ir.node import size_of
 from bayesdsl.ir.patterns import SIGNS, signed_terms
 
 DEEPEST = 8
+MOST_FACTORS = 100
 # Rounding 1 + x costs each term an ulp of 1, which a large factor would magnify.
 LARGEST_LOG1P_GAIN = 1000.0
 
@@ -18,17 +21,39 @@ def split_sums(exprs: Sequence[Expr]) -> list[Expr]:
     """Factors and terms that lack the summed axes leave the loop, and logarithms get sums of their own."""
     uses = Counter([*exprs, *(arg for node in ir.topological(exprs) for arg in node.args)])
     gains = _gains(exprs)
+    links = {arg for node in uses if node.op in (*SIGNS, "sum") for arg in node.args if uses[arg] == 1}
+    chain_ends = {node for node in uses if node.op in SIGNS} - links
     shared: set[Expr] = set()
 
     def visit(original: Expr, node: Expr) -> Expr:
         if node.op == "sum":
             node = _Splitter(node.detail, shared, gains).total(node.args[0], 0)
+        elif original in chain_ends:
+            node = _with_one_log(node, shared, gains)
         gains[node] = max(gains.get(node, 0.0), gains[original])
         if uses[original] > 1:
             shared.add(node)
         return node
 
     return ir.transform(exprs, visit)
+
+
+def _with_one_log(chain: Expr, shared: set[Expr], gains: dict[Expr, float]) -> Expr:
+    """In a chain of additions, the log1p's of numbers from 0 to 1 become one logarithm."""
+    terms = list(signed_terms(chain, shared.__contains__))
+    logs = [
+        (node, is_added)
+        for node, is_added in terms
+        if node.op == "log1p" and node not in shared and gains.get(node, math.inf) <= LARGEST_LOG1P_GAIN
+        if ir.bounds(node.args[0]) == (0, 1)
+    ]
+    if not 2 <= len(logs) <= MOST_FACTORS or len({is_added for _, is_added in logs}) > 1:
+        return chain
+    joined = ir.log(functools.reduce(operator.mul, (node.args[0] + 1 for node, _ in logs)))
+    total = joined if logs[0][1] else -joined
+    for node, is_added in (term for term in terms if term not in logs):
+        total = total + node if is_added else total - node
+    return total
 
 
 def _gains(exprs: Sequence[Expr]) -> dict[Expr, float]:

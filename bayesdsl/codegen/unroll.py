@@ -163,7 +163,7 @@ class Unrolled:
                 return choose(axes[1:], at | {axis: int(index.detail)}) if is_safe else ir.const(math.nan)
             chosen = choose(axes[1:], at | {axis: axis.length - 1})
             for i in reversed(range(axis.length - 1)):
-                chosen = ir.where(index < i + 1, choose(axes[1:], at | {axis: i}), chosen)
+                chosen = ir.where(ir.equal(ir.floor(index), i), choose(axes[1:], at | {axis: i}), chosen)
             return chosen if is_safe else ir.where((index >= 0) & (index < axis.length), chosen, math.nan)
 
         return choose([axis for axis in node.detail if axis in self.short], at)

@@ -50,6 +50,26 @@ def test_a_matrix_that_cannot_be_factored_gives_nan(size, diagonal):
     assert_agrees([ir.solve(a, row, col, 1.0)], [{x: np.nan_to_num(diagonal)}, {x: 2.0}])
 
 
+@pytest.mark.parametrize("used", [0, 20, 30])
+def test_a_linear_scan_hides_nan_in_steps_and_states_not_used(used):
+    time, a, b = ir.Axis("time", 30), ir.symbol("a"), ir.symbol("b")
+    step, noise = ir.iota(time), ir.data(np.where(np.arange(30) < 25, np.linspace(1, 2, 30), np.nan), [time])
+
+    def advance(before):
+        level = ir.where(ir.equal(step, 0), b, b + a * (before[0] - b) / noise - 0.1 * before[1])
+        return [level, 2 * (level + noise) * a]
+
+    scalar = ir.sum(ir.where(step < used, ir.sin(ir.scan(time, [np.nan, 0.0], advance)[1]), 0), time)
+    assert_agrees([scalar, *ir.gradient(scalar, [a, b])], [{a: 0.7, b: -1.3}])
+
+
+def test_totals_for_each_group_over_a_short_axis():
+    group, item = ir.Axis("group", 21), ir.Axis("item", 5)
+    x, rng = ir.symbol("x", [group]), np.random.default_rng(0)
+    totals = ir.sum(-ir.softplus(x * ir.data(10 * rng.normal(size=(21, 5)), [group, item])), item)
+    assert_agrees([totals], [{x: np.append(rng.normal(size=18), [np.nan, np.inf, 0])}])
+
+
 def test_loops_inside_loops():
     time, site, term = ir.Axis("time", 5), ir.Axis("site", 14), ir.Axis("term", 15)
     x = ir.symbol("x", [site])

@@ -21,7 +21,8 @@ def sum_in_chunks(summand: Expr, axis: Axis) -> Expr | None:
     """The sum over rows, unless chunks would not help."""
     rows = Rows(axis)
     indices = [rows.values(index) for index in _indices(summand, rows)]
-    layout = (_as_grid(indices) or _in_chunks(indices[0])) if indices else []
+    many = [index for index in indices if np.ptp(index) >= LANES]
+    layout = (_as_grid(indices) or _in_chunks(many[0])) if many else []
     total = ir.const(0)
     for picks in layout:
         axes = [rows.new_axis(each) for each in picks.shape]
@@ -35,10 +36,7 @@ def _indices(summand: Expr, rows: Rows) -> list[Expr]:
         return []
     takes = [node for node in rows.nodes([summand]) if node.op == "take" and not ir.is_constant(node)]
     uses = Counter(
-        index
-        for node in takes
-        for axis, index in zip(node.detail, node.args[1:], strict=True)
-        if ir.is_constant(index) and index.axes == {rows.axis} and axis.length > LANES
+        index for node in takes for index in node.args[1:] if ir.is_constant(index) and index.axes == {rows.axis}
     )
     return [index for index, _ in uses.most_common()]
 
