@@ -7,6 +7,7 @@ import numpy as np
 from bayesdsl.errors import ModelError
 from bayesdsl.mcmc import handover
 from bayesdsl.mcmc.context import Context
+from bayesdsl.mcmc.diagnostics import effective_size
 from bayesdsl.mcmc.handover import Handover
 from bayesdsl.mcmc.imh import Independence
 from bayesdsl.mcmc.improper import looks_improper, refuse_if_improper
@@ -26,7 +27,10 @@ MOST_FOR_IMH = 60
 MOST_FOR_TEMPERING = 100
 MOST_FOR_A_MIXTURE = 2000
 MOST_REFITS = 3
-FEW_FOR_A_WALK = 12
+MOST_FOR_A_WALK = 200
+FEW_FOR_A_WALK = 4
+MIXED_ESS = 25
+MOST_DISAGREEMENTS = 3
 DISCRETE_CANDIDATES = 64
 MOST_STARTS = 32
 WORK_OF_STARTS = 1e8
@@ -36,6 +40,12 @@ SMALLEST_SHARE_FOLLOWED = 1e-3
 
 def make_plan(context: Context) -> Plan:
     return _Plan(context)
+
+
+def _mix_apart(recent: Floats) -> bool:
+    """Whether, in the coordinate on which they differ most, the chains each mix well around a place of their own."""
+    worst = np.nan_to_num(recent.mean(axis=1).std(axis=0) / recent.std(axis=1).mean(axis=0)).argmax()
+    return bool(np.median(effective_size(recent[:, None, :, worst])) > MIXED_ESS)
 
 
 class _Plan:
@@ -50,7 +60,9 @@ class _Plan:
         self._pilot: Pilot | None = None
         self._kernel: Kernel | None = None
         self._tried: list[str] = []
+        self._starts = np.empty((0, self._written.size))
         self._walked = False
+        self._disagreements = 0
 
     @np.errstate(all="ignore")
     def first(self) -> Choice:
@@ -70,6 +82,8 @@ class _Plan:
                 self._refuse_if_improper()
             if self._asked == "imh" or (self._asked == "auto" and pilot.proven):
                 return self._imh(pilot, "")
+        if not landscape.complete:
+            return self._local("the search could not list them all")
         return self._local("no fitted proposal covered the posterior" if self._pilot else "there are many unknowns")
 
     @np.errstate(all="ignore")
@@ -82,29 +96,30 @@ class _Plan:
             return self._after_imh(failed, trouble)
         if self._asked != "auto" or failed.name == "tempering":
             return None
-        if trouble.kind == "disagreement" and recent.shape[2] <= MOST_FOR_TEMPERING:
-            return self._after_disagreement(failed, recent)
-        if trouble.kind == "slow" or not self._target.may_jump or not self._target.has_gradient:
-            return None
-        other = "rwm" if failed.name == "nuts" else "nuts"
-        if other in self._tried:
-            return None
-        return self._start(other, handover.from_draws(recent), f"{failed.name} could not follow the density's cliffs")
+        if trouble.kind == "disagreement":
+            self._disagreements += 1
+            # Chains that are merely slow disagree too, and tempering would only make them slower.
+            stuck = self._disagreements > MOST_DISAGREEMENTS or _mix_apart(recent)
+            if stuck and recent.shape[2] <= MOST_FOR_TEMPERING:
+                return self._after_disagreement(failed, recent)
+        if failed.name == "nuts" and self._target.may_jump:
+            return self._start("rwm", handover.from_draws(recent), "nuts could not follow the density's cliffs")
+        return None
 
     def problems(self, recent: Floats) -> list[str]:
         """A sampler that moves locally cannot weigh separate modes, whatever its diagnostics say."""
         assert self._kernel is not None
         landscape = self._landscape
-        if landscape is None or self._kernel.name in ("imh", "tempering") or len(landscape.separate_modes) == 1:
+        if landscape is None or len(landscape.separate_modes) == 1 or self._kernel.name == "tempering":
             return []
-        if self._crosses(landscape, recent):
+        if landscape.complete if self._kernel.name == "imh" else self._crosses(landscape, recent):
             return []
         first, second = landscape.separate_modes[:2]
         apart = np.abs(first.point - second.point) / first.widths
         name = self._target.coordinate_names[landscape.surface.coordinates[apart.argmax()]]
         return [
             f"The posterior has {len(landscape.separate_modes)} separate peaks, which differ most in `{name}`, and "
-            f"{self._kernel.name} did not move between them often enough to weigh them. Use `--sampler auto`."
+            f"{self._kernel.name} did not move between them often enough to weigh them. Use `--sampler tempering`."
         ]
 
     def _search(self) -> Landscape:
@@ -112,7 +127,7 @@ class _Plan:
         starts = find_starts(
             self._written, int(np.clip(WORK_OF_STARTS / self._written.cost, 8, MOST_STARTS)), self._rng
         )
-        self._start_point = starts[0]
+        self._starts = starts
         for surface in surfaces:
             if (landscape := search(surface, starts, self._rng)) is not None:
                 return landscape
@@ -134,14 +149,20 @@ class _Plan:
         return surfaces
 
     def _suits_imh(self, landscape: Landscape) -> bool:
+        if not landscape.complete:
+            return False
         several = len(landscape.separate_modes) > 1
         return landscape.axes.ndim == 2 and landscape.surface.size <= (MOST_FOR_TEMPERING if several else MOST_FOR_IMH)
 
     def _refuse_if_improper(self) -> None:
         landscape = self._landscape
-        if landscape is not None and not self._walked and self._context.settings.step is None:
-            self._walked = True
-            refuse_if_improper(landscape, landscape.surface.from_written(self._start_point[None])[0], self._rng)
+        if landscape is None or self._walked or self._context.settings.step is not None:
+            return
+        self._walked = True
+        if isinstance(landscape.surface, Marginal) and self._target.centring is None:
+            # With no hierarchy to hold them, the effects that were integrated out may be the ones at fault.
+            landscape = search(self._written, self._starts, self._rng) or landscape
+        refuse_if_improper(landscape, landscape.surface.from_written(self._starts[:1])[0], self._rng)
 
     def _with_discrete(self) -> Choice:
         """Whole numbers have no slopes to climb, so the chains start from the best of many points."""
@@ -149,7 +170,7 @@ class _Plan:
             raise ModelError("`imh` cannot propose the whole-number unknowns of this model. Use `--sampler auto`.")
         chains = self._context.settings.chains
         starts = np.resize(find_starts(self._written, DISCRETE_CANDIDATES, self._rng), (chains, self._written.size))
-        many = np.count_nonzero(~self._target.discrete) > FEW_FOR_A_WALK // 3 and not self._target.may_jump
+        many = np.count_nonzero(~self._target.discrete) > FEW_FOR_A_WALK and not self._target.may_jump
         name = self._asked if self._asked != "auto" else "nuts" if many else "rwm"
         return self._start(name, Handover(starts, None), "some unknowns are whole numbers, which get their own updates")
 
@@ -193,10 +214,10 @@ class _Plan:
             peaks = len(landscape.separate_modes)
             at_a_wall = self._target.may_jump and not landscape.modes[0].regular
             if peaks > 1 and self._written.size <= MOST_FOR_A_MIXTURE:
-                name, why = "tempering", f"there are {peaks} separate peaks, and {why}"
+                name, why = "tempering", f"there are {peaks} or more separate peaks, and {why}"
             elif not self._target.has_gradient:
                 name, why = "rwm", f"{why}, and there is no gradient"
-            elif at_a_wall and self._written.size <= FEW_FOR_A_WALK:
+            elif at_a_wall and self._written.size <= MOST_FOR_A_WALK:
                 name, why = "rwm", f"{why}, and the density has a cliff"
             else:
                 name = "nuts"
@@ -218,11 +239,13 @@ class _Plan:
         return Choice(self._kernel, self._line(name, why), self._wanted_draws())
 
     def _reference(self, starts: Floats) -> handover.Reference | None:
-        """From the prior where the search has seen one mode only: that is the way to find others."""
+        """From the prior if the search saw one mode only, or too many to list: that is the way to find the others."""
         landscape = self._landscape
         if landscape is None and not self._target.has_proper_prior:
             raise ModelError("with whole-number unknowns, `tempering` needs a proper prior on every unknown.")
-        if landscape is None or (self._target.has_proper_prior and len(landscape.modes) == 1):
+        if landscape is None or (
+            self._target.has_proper_prior and (len(landscape.modes) == 1 or not landscape.complete)
+        ):
             return None
         return handover.reference(landscape, self._pilot, self._rng)
 

@@ -30,9 +30,10 @@ def slopes(surface: Surface, points: Floats, frames: Floats) -> Floats:
         gradients = surface.gradient(points)
         found = along(frames if frames.ndim == 2 else frames.transpose(0, 2, 1), gradients)
     else:
-        steps = STEP_OF_VALUES * _directions(frames)
+        step = _step(points, frames, STEP_OF_VALUES)
+        steps = step * _directions(frames)
         values = _around(surface, points, np.concatenate([steps, -steps], axis=1))
-        found = (values[:, : surface.size] - values[:, surface.size :]) / (2 * STEP_OF_VALUES)
+        found = (values[:, : surface.size] - values[:, surface.size :]) / (2 * step[:, 0])
     return np.where(np.isfinite(found), found, 0.0)
 
 
@@ -70,6 +71,14 @@ def remeasure(
     return frames @ change, (slope[:, None, :] @ change)[:, 0], smooth & (values[:, 0] > 0)
 
 
+def _step(points: Floats, frames: Floats, usual: float) -> Floats:
+    """A difference's step (n, 1, 1), made longer where the usual one would be lost in the rounding of the point."""
+    widths = frames if frames.ndim == 2 else np.abs(frames).max(axis=2)
+    rounding = 1e-16 * np.where(widths > 0, np.abs(points) / widths, 0.0).max(axis=1)
+    step: Floats = np.clip(rounding / usual, usual, 0.5)[:, None, None]
+    return step
+
+
 def _directions(frames: Floats) -> Floats:
     return frames.transpose(0, 2, 1) if frames.ndim == 3 else frames[:, :, None] * np.eye(frames.shape[1])
 
@@ -80,9 +89,10 @@ def _around(surface: Surface, points: Floats, steps: Floats) -> Floats:
 
 def _from_gradients(surface: Surface, points: Floats, heights: Floats, frames: Floats) -> tuple[Floats, Floats]:
     count, size = points.shape
-    places = np.concatenate([points[:, None], points[:, None] + STEP_OF_GRADIENTS * _directions(frames)], axis=1)
+    step = _step(points, frames, STEP_OF_GRADIENTS)
+    places = np.concatenate([points[:, None], points[:, None] + step * _directions(frames)], axis=1)
     slope = surface.gradient(places.reshape(-1, size)).reshape(count, size + 1, size) @ frames
-    bend = (slope[:, :1] - slope[:, 1:]) * (0.5 / STEP_OF_GRADIENTS)
+    bend = (slope[:, :1] - slope[:, 1:]) * (0.5 / step)
     return slope[:, 0], bend + bend.transpose(0, 2, 1)
 
 
@@ -90,14 +100,15 @@ def _from_values(surface: Surface, points: Floats, heights: Floats, frames: Floa
     count, size = points.shape
     order = np.arange(size)
     rows, columns = np.nonzero(order[:, None] < order)
-    steps = STEP_OF_VALUES * _directions(frames)
+    step = _step(points, frames, STEP_OF_VALUES)
+    steps = step * _directions(frames)
     everywhere = np.concatenate([steps, -steps, steps[:, rows] + steps[:, columns]], axis=1)
     rises = _around(surface, points, everywhere) - heights[:, None]
     ahead, behind, across = rises[:, :size], rises[:, size : 2 * size], rises[:, 2 * size :]
     bend = np.empty((count, size, size))
     bend[:, order, order] = -ahead - behind
     bend[:, rows, columns] = bend[:, columns, rows] = ahead[:, rows] + ahead[:, columns] - across
-    return (ahead - behind) / (2 * STEP_OF_VALUES), bend / STEP_OF_VALUES**2
+    return (ahead - behind) / (2 * step[:, 0]), bend / step**2
 
 
 def _equilibrate(surface: Surface, points: Floats, frames: Floats, rng: np.random.Generator) -> Floats:

@@ -19,6 +19,7 @@ WARMUP = 60
 VALUES_IN_A_BLOCK = 500_000
 WORK_OF_A_BLOCK = 2e9
 LEAST_DRAWS_TO_JUDGE = 400
+HOPELESS_EFFICIENCY = 0.1
 
 
 class Independence:
@@ -68,14 +69,15 @@ class Independence:
 
     def objection(self) -> Trouble | None:
         strain = self.evidence.strain()
-        if self._started and (strain.ratio <= 1 or self.evidence.count < LEAST_DRAWS_TO_JUDGE):
+        covers = strain.ratio <= 1 and self.evidence.efficiency > HOPELESS_EFFICIENCY
+        if self._started and (covers or self.evidence.count < LEAST_DRAWS_TO_JUDGE):
             return None
         names = self.target.coordinate_names
         name = names[self._surface.coordinates[strain.coordinate]] if self._surface.size else names[0]
         return Trouble(
             "unproven",
             f"The proposals of imh seldom reach part of the posterior (see `{name}`), so its tails may be wrong. "
-            "Try `--sampler auto` or `--sampler nuts`.",
+            "Try `--sampler nuts` or `--sampler tempering`.",
         )
 
     def retuned(self) -> Kernel | None:

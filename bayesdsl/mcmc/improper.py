@@ -16,6 +16,7 @@ NEGLIGIBLE_FALL = 50
 LEVEL = 0.03
 # A ridge that is this narrow for its distance from zero can be followed no further in floating point.
 RESOLUTION = 1e-10
+ROUNDING = 1e-14
 RAYS = np.array([20.0, 200.0, 1e4, 1e7])
 
 
@@ -68,20 +69,22 @@ def _spikes(landscape: Landscape) -> Flags:
 
 def _endless(landscape: Landscape, start: Floats, rng: np.random.Generator) -> Integers:
     """Push each suspect coordinate ever further both ways while the others follow, and weigh each stride by Laplace."""
-    surface, size = landscape.surface, landscape.surface.size
+    surface, size, mode = landscape.surface, landscape.surface.size, landscape.modes[0]
     if landscape.axes.ndim == 1 or not size:
         return np.arange(0)
     affordable = int(np.clip(WORK_OF_WALKING / (300 * frame_cost(surface)), 1, MOST_WALKED))
     pinned = np.tile(_suspects(landscape)[:affordable], 2)
     walkers = np.arange(len(pinned))
-    units = np.diag(landscape.axes)
-    strides = np.repeat([0.1, -0.1], len(pinned) // 2) * units[pinned]
+    strides = np.repeat([0.1, -0.1], len(pinned) // 2) * np.diag(landscape.axes)[pinned]
     frames = np.tile(landscape.axes, (len(pinned), 1, 1))
     frames[walkers, pinned, pinned] = 0
     points = np.tile(start, (len(pinned), 1))
     moves = np.zeros_like(points)
-    last, highest = np.full((2, len(pinned)), -np.inf)
+    heights, masses, most = np.full((3, len(pinned)), -np.inf)
     level_for, endless = np.zeros(len(pinned), np.int64), np.zeros(len(pinned), bool)
+    # The way to a true top that is itself very narrow must not be taken for a way without end.
+    finest = float(np.min(mode.widths / np.abs(mode.point)))
+    resolution = min(RESOLUTION, finest / 100) if mode.regular and finest > ROUNDING else RESOLUTION
     limit = surface.spent + WORK_OF_WALKING
     for stride in range(STRIDES):
         if not len(walkers) or surface.spent > limit or surface.context.must_end_warmup:
@@ -93,30 +96,23 @@ def _endless(landscape: Landscape, start: Floats, rng: np.random.Generator) -> I
         found = climb(surface, guesses[best, rows], frames[walkers], limit - surface.spent, rng)
         moves[walkers] = (found.points - points[walkers]) * (stride > 0)
         points[walkers], frames[walkers] = found.points, np.clip(found.frames, -1e100, 1e100)
-        full = found.frames.copy()
-        full[rows, own, own] = 1
-        mass = found.heights + np.linalg.slogdet(full)[1] + stride * np.log(STRIDE)
+        found.frames[rows, own, own] = np.abs(found.points[rows, own]) + 1e-300
+        spreads = np.sqrt((found.frames**2).sum(axis=2))
+        found.frames[rows, own, own] = STRIDE**stride
+        mass = found.heights + np.linalg.slogdet(found.frames)[1]
+        # On a plateau there is no curvature to give a volume, and no need of one.
+        mass = np.where(np.abs(found.heights - heights[walkers]) < 1e-9, masses[walkers], mass)
         overflowed = ~np.isfinite(mass)
-        # Another flat direction makes the volume meaningless, so a level height counts too.
-        level = (mass > last[walkers] - LEVEL) & ~overflowed
-        level_for[walkers] = np.where(overflowed, level_for[walkers], np.where(level, level_for[walkers] + 1, 0))
-        last[walkers], highest[walkers] = mass, np.fmax(highest[walkers], mass)
-        blurred = _blurred(full, found.points, own)
-        at_limit = blurred | (stride == STRIDES - 1) | (overflowed & (np.abs(found.points).max(axis=1) > 150))
-        fallen = mass < highest[walkers] - NEGLIGIBLE_FALL
-        endless[walkers] = at_limit & (level_for[walkers] >= 3) & (overflowed | ~fallen)
-        if surface.target.may_jump:
-            endless[walkers] &= ~overflowed
-        walkers = walkers[~at_limit & ~overflowed & ~fallen]
+        level = np.where(mass > masses[walkers] - LEVEL, level_for[walkers] + 1, 0)
+        level_for[walkers] = np.where(overflowed, level_for[walkers], level)
+        heights[walkers], masses[walkers], most[walkers] = found.heights, mass, np.fmax(most[walkers], mass)
+        fallen = ~overflowed & (mass < most[walkers] - NEGLIGIBLE_FALL)
+        blurred = (spreads < resolution * np.abs(found.points)).any(axis=1)
+        out_of_range = (np.abs(found.points).max(axis=1) > 150) & (not surface.target.may_jump)
+        at_limit = np.where(overflowed, out_of_range, blurred | (stride == STRIDES - 1))
+        endless[walkers] = at_limit & ~fallen & (level_for[walkers] >= 3)
+        walkers = walkers[~(at_limit | overflowed | fallen)]
     return np.unique(pinned[endless])
-
-
-def _blurred(frames: Floats, points: Floats, pinned: Integers) -> Flags:
-    """Whether any free coordinate is held more tightly than floating point can tell."""
-    spreads = np.sqrt((frames**2).sum(axis=2))
-    spreads[np.arange(len(points)), pinned] = np.inf
-    blurred: Flags = (spreads < RESOLUTION * np.abs(points)).any(axis=1)
-    return blurred
 
 
 def _suspects(landscape: Landscape) -> Integers:

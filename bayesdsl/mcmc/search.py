@@ -1,6 +1,6 @@
 """The search for a posterior's modes, from many dispersed starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,8 @@ WORK_OF_A_STEP = 4e6
 LEAST_CLIMBS = 4
 MOST_DENSE = 400
 LARGE_HIERARCHY = 30
-MOST_WAVES = 8
+FEW_MODES = 2
+MOST_WAVES = 10
 SHARE_THAT_MATTERS = 1e-4
 
 
@@ -28,6 +29,8 @@ class Landscape:
     modes: list[Mode]
     ends: Floats
     axes: Floats
+    # False if new modes were still turning up when the search ended.
+    complete: bool = True
 
     @property
     def separate_modes(self) -> list[Mode]:
@@ -46,7 +49,7 @@ class Landscape:
         """With any further modes that climbs from these points of the surface reach."""
         climbers = climb(self.surface, starts, self.modes[0].frame[None], WORK_OF_A_SEARCH / 4, rng)
         modes = distinct_modes(self.surface, climbers, self.modes, self.axes)
-        return Landscape(self.surface, modes, self.ends, self.axes)
+        return replace(self, modes=modes)
 
     def scatter(self, count: int, rng: np.random.Generator, mode: Mode) -> Floats:
         """Written points around a mode, drawn in towards it where its normal approximation overshoots."""
@@ -90,14 +93,14 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     fruitless = 0
     for _ in range(MOST_WAVES):
         known = len(landscape.modes)
-        if known == MOST_MODES or surface.spent > 2 * budget or surface.context.must_end_warmup:
+        if known >= MOST_MODES or surface.spent > 2 * budget or surface.context.must_end_warmup:
             break
         if len(promising := scout(surface, landscape.modes, starts, rng)):
             landscape = landscape.explored_from(promising, rng)
         fruitless = fruitless + 1 if len(landscape.modes) <= known else 0
         if fruitless >= (1 if known == 1 else 2):
-            break
-    return landscape
+            return landscape
+    return replace(landscape, complete=len(landscape.separate_modes) <= FEW_MODES)
 
 
 def _large_hierarchy(surface: Surface, starts: Floats, units: Floats, rng: np.random.Generator) -> Landscape | None:

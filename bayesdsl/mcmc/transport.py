@@ -61,7 +61,7 @@ class Transport:
 
     def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         points, log_density = np.empty((2, count, self.size)), np.empty((2, count))
-        step = max(256, VALUES_IN_A_PIECE // (2 * self.size))
+        step = max(256, VALUES_IN_A_PIECE // (2 * self.size + 1))
         for start in range(0, count, step):
             part = slice(start, start + step)
             noise, log_density[:, part] = _defensive_noise(self.size, min(step, count - start), rng)

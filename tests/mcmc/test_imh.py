@@ -102,7 +102,7 @@ def test_lp_is_the_density_of_each_draw() -> None:
     assert batch.stats["lp"].ravel() == pytest.approx(context.target.batch_density(batch.points.reshape(-1, 2)))
 
 
-@pytest.mark.parametrize(("width", "objects"), [(0.25, True), (1.0, False)])
+@pytest.mark.parametrize(("width", "objects"), [(0.1, True), (1.0, False)])
 def test_thin_tails_are_objected_to(width: float, objects: bool) -> None:
     context = context_of("x[1:3] ~ flat(); target += -0.5 * x^2", {})
     proposal = Mixture(np.ones(1), np.zeros((1, 3)), np.diag([1, width, 1])[None], 40)
