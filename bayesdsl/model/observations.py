@@ -13,7 +13,8 @@ from bayesdsl.model.dimensions import Floats, Integers, shape_of
 from bayesdsl.model.observing import Outcome
 from bayesdsl.model.sites import Site, Subset, Variable
 
-EXACT, RIGHT, LEFT, INTERVAL = 0, 1, -1, 2
+RIGHT, LEFT, INTERVAL = 1, -1, 2
+"""Kinds of censoring; 0 is none."""
 
 
 @dataclass(frozen=True, eq=False)
