@@ -23,6 +23,7 @@ class Position:
     start: Value | int
     lanes: int = 1
     inside: Value | None = None  # Which lanes are on the axis, unless all are.
+    is_tail: bool = False  # Whether lanes can be off the axis only at the end of a loop, the first never.
     is_loop: bool = False  # Whether this is the axis's own loop, which padding allows to overrun.
 
     def spread(self, builder: Builder) -> Value:
@@ -50,11 +51,12 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Access:
-    """The offset of one element, of the first of `run` in a row, or of each lane's own; and which may be touched."""
+    """The offset of one element, or of the first of `run` in a row; `spread` adds each lane's own to it."""
 
     offset: Value | int
+    spread: Value | None
     run: int
-    mask: Value | None
+    mask: Value | None  # Which lanes may be touched, unless all may.
 
 
 def both(a: Value | None, b: Value | None) -> Value | None:
@@ -132,40 +134,44 @@ class Memory:
 
     def access(self, buffer: Buffer, positions: Mapping[Axis, Position]) -> Access:
         offset: Value | int = 0
-        spread: Value | None = None
+        spreads: list[Value] = []
         run, mask = self.lanes if buffer.lane_axis else 1, None
         for axis, stride in buffer.strides.items():
             position = positions[axis]
-            if not (position.is_loop and axis in (buffer.lane_axis, buffer.padded_axis)):
-                mask = both(mask, position.inside)
+            inside = None if position.is_loop and axis in (buffer.lane_axis, buffer.padded_axis) else position.inside
             if isinstance(position.start, Value) and position.start.lanes > 1:
-                spread = position.start * stride + (spread or 0)
-                continue
-            offset = offset + position.start * stride if position.start != 0 else offset
+                spreads.append(position.start * stride)
+            elif position.start != 0:
+                offset = offset + position.start * stride
             if position.lanes > 1 and axis is not buffer.lane_axis:
                 if stride == 1:
                     run = position.lanes
+                elif inside and position.is_tail:
+                    # Lanes past the end go where the first does, so none needs a mask.
+                    spreads.append(inside.select(self.builder.ramp(position.lanes) * stride, 0))
+                    inside = None
                 else:
-                    spread = self.builder.ramp(position.lanes) * stride + (spread or 0)
-        if spread is None:
-            return Access(offset, run, mask)
-        return Access((spread + self.builder.ramp(run) if run > 1 else spread) + offset, 1, mask)
+                    spreads.append(self.builder.ramp(position.lanes) * stride)
+            mask = both(mask, inside)
+        if not spreads:
+            return Access(offset, None, run, mask)
+        return Access(offset, sum(spreads[1:] + [self.builder.ramp(run)] * (run > 1), spreads[0]), 1, mask)
 
     def load(self, buffer: Buffer, positions: Mapping[Axis, Position]) -> Value:
         """The element or elements at these positions, or NaN where a position is off its axis."""
         builder, access = self.builder, self.access(buffer, positions)
-        pointer = buffer.pointer.at(access.offset, buffer.kind)
-        lanes = max(pointer.lanes, access.run)
-        if pointer.lanes == 1 and access.mask is None:
-            return builder.load(pointer, buffer.kind, lanes, is_constant=buffer.is_constant)
+        pointer, spread = buffer.pointer.at(access.offset), access.spread
         if access.mask is None:
+            if spread is None:
+                return builder.load(pointer, DOUBLE, access.run, is_constant=buffer.is_constant)
             # A gather instruction is no quicker on most processors, and far slower on some.
-            each = (buffer.pointer.at(builder.lift(access.offset, INT).lane(lane)) for lane in range(lanes))
+            each = (pointer.at(spread.lane(lane)) for lane in range(spread.lanes))
             return builder.join([builder.load(one, is_constant=buffer.is_constant) for one in each])
+        pointer, lanes = (pointer.at(spread), spread.lanes) if spread else (pointer, access.run)
         if lanes == 1:
             missing = self.slot(int(np.array(np.nan).view(np.int64)), "NaN")
             return builder.load(access.mask.select(pointer, missing), is_constant=buffer.is_constant)
-        mask = builder.lift(access.mask or 1, FLAG, lanes)
+        mask = builder.lift(access.mask, FLAG, lanes)
         args = (pointer, builder.lift(8, "i32"), mask, builder.lift(math.nan, DOUBLE, lanes))
         text = builder.call_text(type_of(DOUBLE, lanes), _masked("load", "gather", pointer, lanes), *args)
         return builder.pure(DOUBLE, lanes, text, *args) if buffer.is_constant else builder.here(DOUBLE, lanes, text)
@@ -178,19 +184,25 @@ class Memory:
 
     def store(self, buffer: Buffer, positions: Mapping[Axis, Position], value: Value) -> None:
         builder, access = self.builder, self.access(buffer, positions)
-        pointer = buffer.pointer.at(access.offset)
-        value = builder.lift(value, DOUBLE, max(pointer.lanes, access.run))
-        if pointer.lanes == 1 and access.mask is None:
-            builder.store(pointer, value)
-        else:
-            args = (value, pointer, builder.lift(8, "i32"), builder.lift(access.mask or 1, FLAG, value.lanes))
+        pointer, spread = buffer.pointer.at(access.offset), access.spread
+        value = builder.lift(value, DOUBLE, spread.lanes if spread else access.run)
+        if access.mask:
+            pointer = pointer.at(spread or 0)
+            args = (value, pointer, builder.lift(8, "i32"), builder.lift(access.mask, FLAG, value.lanes))
             builder.do(builder.call_text("void", _masked("store", "scatter", pointer, value.lanes), *args))
+        elif spread:
+            # Backwards, so that the first lane overwrites any that were sent to its place.
+            for lane in reversed(range(spread.lanes)):
+                builder.store(pointer.at(spread.lane(lane)), value.lane(lane))
+        else:
+            builder.store(pointer, value)
 
     def add(self, buffer: Buffer, positions: Mapping[Axis, Position], value: Value, live: Value | None) -> None:
         """Adds each live lane to its element, one after another if two could meet. The rest add zero to the first."""
         builder, access = self.builder, self.access(buffer, positions)
         offset, mask = builder.lift(access.offset, INT), both(access.mask, live)
-        if access.run > 1 and offset.lanes == 1 and (access.mask is None or access.mask.lanes == 1):
+        offset = access.spread + access.offset if access.spread else offset
+        if access.run > 1 and (access.mask is None or access.mask.lanes == 1):
             pointer = buffer.pointer.at(access.mask.select(offset, 0) if access.mask else offset)
             builder.store(
                 pointer, builder.load(pointer, DOUBLE, access.run) + (mask.select(value, 0.0) if mask else value)

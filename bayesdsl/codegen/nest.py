@@ -40,7 +40,9 @@ class Nest:
         lanes, length = self.memory.lanes if is_vector else 1, self.memory.length(axis)
         with self.builder.loop(length, lanes) as index:
             inside = self.builder.ramp(lanes) < length - index if is_vector else None
-            self.positions[axis] = Position(length - 1 - index if reverse else index, lanes, inside, is_loop=True)
+            self.positions[axis] = Position(
+                length - 1 - index if reverse else index, lanes, inside, is_tail=True, is_loop=True
+            )
             self.lane_axis = axis if is_vector else self.lane_axis
             yield
             self.lane_axis = None if is_vector else self.lane_axis
@@ -116,7 +118,7 @@ class Nest:
             if is_inside(index, axis.length):
                 return position
             spread = position.spread(builder)
-            return replace(position, inside=(spread >= 0) & (spread < length))
+            return replace(position, inside=(spread >= 0) & (spread < length), is_tail=False)
         if index.op == "const" and is_inside(index, axis.length):
             return Position(int(index.detail))
         if index.op == "data" and is_inside(index, axis.length):
@@ -128,7 +130,7 @@ class Nest:
     def _affine(self, index: Expr) -> Position:
         position = self.positions[index.detail if index.op == "iota" else index.args[0].detail]
         shift = 0 if index.op == "iota" else self.memory.word(index.detail, index)
-        return Position(position.start + shift, position.lanes, position.inside)
+        return Position(position.start + shift, position.lanes, position.inside, is_tail=True)
 
     def _data(self, node: Expr, kind: str = DOUBLE) -> Buffer:
         layout = tuple(axis for axis in self.positions if axis in node.axes)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from bayesdsl.ir import arrays
 from bayesdsl.ir.arrays import iota, rename, take
-from bayesdsl.ir.elementwise import equal, exp, times, where
+from bayesdsl.ir.elementwise import equal, exp, is_nan, not_equal, times, where
 from bayesdsl.ir.intervals import is_finite
 from bayesdsl.ir.loops import converge, scan, split_loop
 from bayesdsl.ir.node import (
@@ -123,7 +123,7 @@ def _elementwise(node: Expr, g: Expr, is_active: Callable[[Expr], bool]) -> Flow
         return [(args[1], where(args[0], g, 0)), (args[2], where(args[0], 0, g))]
     if node.op == "times":
         a, b = args
-        return [(a, _chain(g, b)), (b, times(a, g) if is_finite(a) else where(equal(a, 0), 0, times(g, a)))]
+        return [(a, _chain(g, b)), (b, times(a, g) if is_finite(a) else _zero_for_nan(equal(a, 0), times(g, a)))]
     pairs: Iterable[tuple[Expr, Operand | None]] = ()
     if node.op == "with_partials":
         pairs = zip(args[1::2], args[2::2], strict=True)
@@ -132,9 +132,14 @@ def _elementwise(node: Expr, g: Expr, is_active: Callable[[Expr], bool]) -> Flow
     return [(arg, _chain(g, partial)) for arg, partial in pairs if partial is not None and is_active(arg)]
 
 
+def _zero_for_nan(is_unused: Expr, adjoint: Expr) -> Expr:
+    # An adjoint that merely happens to be zero still has a derivative, so only NaN is replaced.
+    return where(is_unused & is_nan(adjoint), 0, adjoint)
+
+
 def _unless_unused(g: Expr, adjoint: Expr, *axes: Axis) -> Expr:
     """A matrix that failed to factor is NaN, which must not leak from a branch not taken."""
-    return where(arrays.max(~equal(g, 0), *axes), adjoint, 0)
+    return _zero_for_nan(~arrays.max(not_equal(g, 0), *axes), adjoint)
 
 
 def _through_cholesky(factor: Expr, g: Expr) -> Expr:

@@ -92,7 +92,8 @@ def _normal_density(x: Expr) -> Expr:
 
 def _log_normal_cdf_slope(x: Expr) -> Expr:
     # Density over CDF is 0/0 in the left tail, unless both are scaled.
-    scaled = erfcx(abs(x) * SQRT_HALF)
+    size = with_partials(abs(x), {x: where(x < 0, -1, 1)})  # The slope of abs at 0 would spoil the next derivative.
+    scaled = erfcx(size * SQRT_HALF)
     bell = exp(-0.5 * square(x))
     return INVERSE_SQRT_TWO_PI * where(x < 0, 1, bell) / where(x < 0, 0.5 * scaled, 1 - 0.5 * scaled * bell)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -219,15 +219,16 @@ def topological(exprs: Iterable[Expr], children: Callable[[Expr], Sequence[Expr]
     """Every node under `exprs` once, each after its children (by default, its arguments)."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(expr, False) for expr in reversed(list(exprs))]
+    stack: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(exprs))]
     while stack:
-        node, is_finished = stack.pop()
-        if is_finished:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((arg, False) for arg in reversed(children(node) if children else node.args))
+        for node in stack[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                stack.append((node, iter(children(node) if children else node.args)))
+                break
+        else:
+            if (finished := stack.pop()[0]) is not None:
+                order.append(finished)
     return order
 
 

@@ -53,6 +53,27 @@ def test_the_branch_not_taken_never_reaches_a_derivative(failing):
     assert ir.evaluate([first, *ir.gradient(first, [x])], [(), ()], {x: -2.0}) == [12, -12]
 
 
+MATRIX = ir.data([[2.0, 0.5], [0.5, 1.0]], [ROW, COL])
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x, y: ir.square(ir.solve_triangular(ir.cholesky(MATRIX * ir.exp(y), ROW, COL), ROW, COL, x)),
+        lambda x, y: ir.square(ir.solve(MATRIX + y, ROW, COL, x)),
+        lambda x, y: x * ir.sum(ir.cholesky(MATRIX + y, ROW, COL), COL),
+        lambda x, y: ir.times(x, ir.exp(y)),
+        lambda x, y: ir.square(ir.scan(ROW, [y], lambda before: [before[0] * ir.exp(y) + x])[0]),
+        lambda x, y: ir.log_normal_cdf(x + y) + ir.softplus(x) + ir.tanh(x) + ir.erfcx(x) + ir.log_bessel_i0(x),
+        lambda x, y: ir.log_add_exp(x, y) + ir.log_sum_exp(x, ROW) + ir.log1m_exp(x - 1) + x**3,
+    ],
+)
+def test_second_derivatives_where_values_and_adjoints_are_exactly_zero(formula):
+    x, y = ir.symbol("x", [ROW]), ir.symbol("y")
+    for slope in ir.gradient(ir.sum(formula(x, y), ROW), [x, y]):
+        assert_right_slope(ir.sum(slope, ROW), {x: np.zeros(2), y: 0.0}, np.random.default_rng(0))
+
+
 def test_zero_to_a_power_has_no_slope_in_the_power():
     power = ir.symbol("power")
     assert ir.evaluate(ir.gradient(ir.data(0.0, []) ** power, [power]), [()], {power: 1.5}) == [0]
