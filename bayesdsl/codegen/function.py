@@ -16,6 +16,9 @@ from bayesdsl.codegen.prepare import Program, prepare
 from bayesdsl.ir import Axis, Expr, topological
 from bayesdsl.ir.node import Floats, size_of
 
+# Beyond this many doubles, a lane for each point costs more in memory traffic than it saves.
+LARGEST_BATCH_WORKSPACE = 2**23
+
 
 class Function:
     """Machine code `void f(inputs, outputs, context, workspace)` with its data. Any number of threads may call it."""
@@ -49,8 +52,8 @@ def compile_function(
 ) -> Function:
     """Code from the symbols' values to the outputs, each flat and concatenated in C order.
 
-    `batched` puts a point in each lane, so the function serves only calls on many points. Neither stabilises nor
-    differentiates. Equal structures share their code, whatever their data and lengths.
+    `batched` puts a point in each lane where that pays, so the function serves only calls on many points.
+    Neither stabilises nor differentiates. Equal structures share their code, whatever their data and lengths.
     """
     for expr, layout in outputs:
         if not expr.symbols <= set(inputs) or expr.is_random or not expr.axes <= set(layout):
@@ -62,6 +65,8 @@ def compile_function(
     parameters = [Value(builder, "%" + name, POINTER) for name in ("inputs", "outputs", "context", "workspace")]
     memory = Memory(builder, parameters[2], parameters[3], lanes)
     sizes = _emit(Nest(memory, batch), inputs, program, *parameters[:2])
+    if batch and memory.workspace_size > LARGEST_BATCH_WORKSPACE:
+        return compile_function(inputs, outputs, width=width)
     return Function(machine_code(builder.finish("run", parameters)), memory, *sizes, lanes if batch else 1)
 
 

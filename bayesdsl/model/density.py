@@ -16,9 +16,6 @@ from bayesdsl.model.sites import Site, Term
 from bayesdsl.model.spec import stabilized
 from bayesdsl.model.summing import sum_out
 
-MOST_WORK_IN_LANES = 2e7
-"""Above this, a batch of points gains nothing from sharing vector lanes, and its workspace would be large."""
-
 
 @dataclass(frozen=True, eq=False)
 class Block:

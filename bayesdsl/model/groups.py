@@ -8,7 +8,7 @@ import numpy as np
 from bayesdsl import ir
 from bayesdsl.model.batches import Batch, Output
 from bayesdsl.model.compiler import Compiler, Signature
-from bayesdsl.model.density import MOST_WORK_IN_LANES, Block, Density, total
+from bayesdsl.model.density import Block, Density, total
 from bayesdsl.model.dimensions import Floats, Integers, shape_of
 from bayesdsl.model.flow import elements_read
 from bayesdsl.model.pushdown import pushed
@@ -85,7 +85,6 @@ class Groups:
     def __init__(self, density: Density, axis: ir.Axis, blocks: Sequence[Block], compiler: Compiler) -> None:
         self._density, self._axis, self._blocks, self._compiler = density, axis, blocks, compiler
         self._symbols = frozenset(block.free for block in blocks)
-        self._is_batched = ir.work([density.log_density]) < MOST_WORK_IN_LANES
         self._effects = [
             (block.free, dict(zip(others, map(float, place), strict=True)))
             for block in blocks
@@ -113,13 +112,13 @@ class Groups:
         return self._compiler.once("normal", lambda: self._holds(NORMAL, is_normal, {}))
 
     def curvature(self, points: Floats) -> tuple[Floats, Floats]:
-        found = self._compiler.function("curvature", self._curvature, self._is_batched)(points)
+        found = self._compiler.function("curvature", self._curvature, batched=True)(points)
         groups, effects = self.coordinates.shape
         found = found.reshape(len(points), effects, effects + 1, groups)
         return found[:, :, 0].transpose(0, 2, 1), found[:, :, 1:].transpose(0, 3, 1, 2)
 
     def densities(self, points: Floats) -> tuple[Floats, Floats]:
-        found = self._compiler.function("group densities", self._densities, self._is_batched)(points)
+        found = self._compiler.function("group densities", self._densities, batched=True)(points)
         return found[:, 0], found[:, 1:]
 
     def _slopes(self, scalar: ir.Expr) -> list[ir.Expr]:

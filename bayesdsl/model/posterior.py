@@ -13,7 +13,7 @@ from bayesdsl.model.batches import Batch, joined
 from bayesdsl.model.branches import Branches, find_branches, invites_modes
 from bayesdsl.model.centring import Centring, effects_of
 from bayesdsl.model.compiler import Compiler, Signature
-from bayesdsl.model.density import MOST_WORK_IN_LANES, Block, Density
+from bayesdsl.model.density import Block, Density
 from bayesdsl.model.dimensions import Flags, Floats, element_names
 from bayesdsl.model.explaining import explain
 from bayesdsl.model.forward import with_draws
@@ -22,6 +22,9 @@ from bayesdsl.model.groups import Groups, find_groups
 from bayesdsl.model.jumps import may_jump
 from bayesdsl.model.recursion import solve
 from bayesdsl.model.starts import placed
+
+STREAMING_WORK = 5e6
+"""Above this the data no longer fits in a cache, and it pays to read it once for several points."""
 
 
 class Posterior:
@@ -37,7 +40,6 @@ class Posterior:
         self.has_gradient = not self.discrete.all()
         reported = graph.reported
         self.is_truth: Flags = np.repeat([v.is_truth for v in reported], [math.prod(v.shape) for v in reported])
-        self._is_batched = self.cost < MOST_WORK_IN_LANES
 
     @property
     def compile_time(self) -> float:
@@ -108,10 +110,10 @@ class Posterior:
         )
 
     def batch_density(self, points: Floats) -> Floats:
-        return self.density(self._is_batched)(points)[:, 0]
+        return self.density(batched=True)(points)[:, 0]
 
     def batch_gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        found = self.gradient()(points)
+        found = self.gradient(batched=self.cost > STREAMING_WORK and len(points) > 2)(points)
         return found[:, 0], found[:, 1:]
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Floats:

@@ -70,6 +70,12 @@ def test_totals_for_each_group_over_a_short_axis():
     assert_agrees([totals], [{x: np.append(rng.normal(size=18), [np.nan, np.inf, 0])}])
 
 
+def test_a_batch_that_would_need_much_memory_takes_one_point_at_a_time():
+    x, steps = ir.symbol("x"), ir.Axis("step", 5_000_000)
+    function = compile_function([x], [(ir.max(ir.cumsum(x, steps), steps), [])], batched=True)
+    assert function([[1.0], [2.0]]).tolist() == [[5e6], [1e7]] and function.workspace_size < 6e6
+
+
 def test_loops_inside_loops():
     time, site, term = ir.Axis("time", 5), ir.Axis("site", 14), ir.Axis("term", 15)
     x = ir.symbol("x", [site])
