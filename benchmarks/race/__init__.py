@@ -1,0 +1,1 @@
+"""A race for effective draws a second against stanli and nutpie."""

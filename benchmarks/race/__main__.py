@@ -1,0 +1,80 @@
+"""Run the race: `OPENBLAS_NUM_THREADS=1 python -m race`, from the folder `benchmarks`, with the extra `benchmark`.
+
+The measure is the smallest bulk ESS over the unknowns, per second on one core, for 4 chains of 5,000 draws. Warm-up
+counts and compiling does not. We run with default options, and each peer with the better of its two metrics. The gap is
+the largest difference from a peer in any unknown's mean, 5% or 95% point, in Monte Carlo standard errors. A model is
+void, and the exit status 1, if that is more than chance allows or if our own verdict is bad.
+"""
+
+import json
+import os
+import sys
+import time
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from race import contestants, standings
+from race.designs import simulate
+from race.options import parser_for
+from race.scoring import Score, measure
+
+WARMING_DRAWS = 200
+
+
+def timed(name: str, contestant: str, runner: contestants.Runner, seed: int) -> Score:
+    found = measure(runner, seed)
+    print(
+        f"{name:19}{contestant:9}{found.sampler:10}{found.seconds:8.3f} s  bulk {found.bulk:6.0f}",
+        f"tail {found.tail:6.0f} {found.speed:10,.0f}/s  {found.slowest}",
+        *found.complaints,
+        file=sys.stderr,
+    )
+    return found
+
+
+def race_peers(name: str, table: pd.DataFrame, unknowns: list[str], seed: int) -> dict[str, list[Score]]:
+    scores: dict[str, list[Score]] = {}
+    for peer, runner in contestants.peers(name, table, unknowns):
+        scores.setdefault(peer, []).append(timed(name, peer, runner, seed))
+    return scores
+
+
+def heat(name: str, seed: int, kept: Path | None) -> standings.Heat:
+    table = simulate(name, seed)
+    unknowns = contestants.unknowns_of(name, table)
+    file = kept / f"{name}-{seed}.json" if kept else None
+    if file and file.exists():
+        peers = {peer: [Score(**each) for each in scores] for peer, scores in json.loads(file.read_text()).items()}
+    else:
+        peers = race_peers(name, table, unknowns, seed)
+        if file:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(peers, default=asdict))
+    runner = contestants.ours(name, table, unknowns)
+    # We compile and import during the first fit. The peers have done both before they are timed.
+    runner(seed, WARMING_DRAWS)
+    return standings.Heat(name, timed(name, contestants.US, runner, seed), peers)
+
+
+def main() -> int:
+    parser = parser_for(__doc__)
+    parser.add_argument("--keep-peers", type=Path, metavar="FOLDER", help="keep the peers' results, and reuse them")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios, as SVG or PNG")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if options.cpu_time:
+        time.perf_counter = time.process_time
+    else:
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    heats = [heat(name, options.seed, options.keep_peers) for name in options.models]
+    print(standings.table(heats))
+    if options.chart:
+        standings.draw_chart(heats, options.chart)
+    return 0 if all(each.counts for each in heats) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,104 @@
+"""Each contestant, compiled for one model and ready to be timed on one core."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import bayesdsl
+from race.designs import MODELS, Floats
+
+CHAINS, DRAWS = 4, 5000
+US = "bayesdsl"
+
+
+@dataclass(frozen=True)
+class Sample:
+    draws: Mapping[str, Floats]
+    """Each unknown, of shape (chain, draw, ...)."""
+    seconds: float
+    sampler: str
+    complaints: Sequence[str] = ()
+
+
+Runner = Callable[[int, int], Sample]
+"""From a seed and the draws a chain."""
+
+
+def unknowns_of(name: str, table: pd.DataFrame) -> list[str]:
+    """As the model is written: the peers are judged on group effects too, not on their non-centred stand-ins."""
+    roles = bayesdsl.Model.read(MODELS / f"{name}.bmodel").check(table).frame()
+    return list(roles.index[roles["role"] == "unknown"])
+
+
+def ours(name: str, table: pd.DataFrame, unknowns: Sequence[str]) -> Runner:
+    model = bayesdsl.Model.read(MODELS / f"{name}.bmodel")
+
+    def run(seed: int, draws: int) -> Sample:
+        fit = model.fit(table, seed=seed, chains=CHAINS, draws=draws, jobs=1)
+        saved, values = fit.run.record, fit.run.values()
+        by_chain = {each: values[each].reshape(CHAINS, draws, -1) for each in unknowns}
+        return Sample(by_chain, saved.sampling_time, saved.sampler, () if fit.verdict.ok else fit.verdict.messages)
+
+    return run
+
+
+def peers(name: str, table: pd.DataFrame, unknowns: Sequence[str]) -> Iterator[tuple[str, Runner]]:
+    yield from _stanli(name, table, unknowns)
+    yield from _nutpie(name, table, unknowns)
+
+
+def _stanli(name: str, table: pd.DataFrame, unknowns: Sequence[str]) -> Iterator[tuple[str, Runner]]:
+    from race.stanli_job import stan_model
+
+    model = stan_model(str(MODELS / f"{name}.stan"), table)
+
+    def run(metric: str, seed: int, draws: int) -> Sample:
+        started = time.perf_counter()
+        fit = model.sample(chains=CHAINS, seed=seed, samples=draws, metric=metric, parallel_chains=1, refresh=0)
+        seconds = time.perf_counter() - started
+        return Sample({each: fit.draws(each) for each in unknowns}, seconds, metric, _divergences(fit.divergences))
+
+    for metric in ("diag_e", "dense_e"):
+        yield "stanli", partial(run, metric)
+
+
+def _nutpie(name: str, table: pd.DataFrame, unknowns: Sequence[str]) -> Iterator[tuple[str, Runner]]:
+    import nutpie
+    import pymc
+
+    from race import pymc_models
+
+    with pymc.Model(check_bounds=False) as model:
+        getattr(pymc_models, name)(table)
+    compiled = nutpie.compile_pymc_model(model)
+
+    def run(adaptation: str, seed: int, draws: int) -> Sample:
+        started = time.perf_counter()
+        sampler = nutpie.sample(
+            compiled,
+            draws=draws,
+            chains=CHAINS,
+            cores=1,
+            seed=seed,
+            low_rank_modified_mass_matrix=adaptation == "low-rank",
+            save_warmup=False,
+            progress_bar=False,
+            blocking=False,
+        )
+        # The public `wait` also converts the draws for ArviZ, which is not sampling.
+        sampler._sampler.wait(None)
+        seconds = time.perf_counter() - started
+        trace = sampler.wait()
+        found = {each: trace.posterior[each].to_numpy() for each in unknowns}
+        return Sample(found, seconds, adaptation, _divergences(trace.sample_stats["diverging"].to_numpy()))
+
+    for adaptation in ("diagonal", "low-rank"):
+        yield "nutpie", partial(run, adaptation)
+
+
+def _divergences(counts: Floats) -> list[str]:
+    return [f"{int(total)} divergences"] if (total := np.sum(counts)) else []

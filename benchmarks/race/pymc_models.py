@@ -1,0 +1,136 @@
+"""The race's models in PyMC. Each function adds the model of its name to the open `pm.Model`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.transforms import ordered
+
+
+def _slopes(data: pd.DataFrame, scale: Any = 2.5) -> Any:
+    x = data.filter(like="x_").to_numpy()
+    return pt.dot(x, pm.Normal("b", 0, scale, shape=x.shape[1]))
+
+
+def _non_centred(name: str, mu: Any, tau: Any, count: int) -> Any:
+    return pm.Deterministic(name, mu + tau * pm.Normal("z", shape=count))
+
+
+def _codes(column: pd.Series) -> Any:
+    return column.to_numpy() - 1
+
+
+def _kernel(data: pd.DataFrame, amplitude: Any, reach: Any, diagonal: Any) -> Any:
+    time = data.time.to_numpy()
+    return amplitude**2 * pt.exp(-0.5 * np.square(time[:, None] - time) / reach**2) + diagonal * np.eye(len(time))
+
+
+def linear(data: pd.DataFrame) -> None:
+    pm.Normal("y", pm.Normal("a", 0, 50) + _slopes(data, 10), pm.HalfNormal("sigma", 10), observed=data.y)
+
+
+def logistic(data: pd.DataFrame) -> None:
+    pm.Bernoulli("y", logit_p=pm.Normal("a", 0, 5) + _slopes(data), observed=data.y)
+
+
+def count(data: pd.DataFrame) -> None:
+    mean = pt.exp(pm.Normal("a", 0, 5) + _slopes(data))
+    pm.NegativeBinomial("y", mu=mean, alpha=pm.Gamma("phi", 2, 0.2), observed=data.y)
+
+
+def ordinal(data: pd.DataFrame) -> None:
+    """Only the two cutpoints around each row's grade, which is faster than `pm.OrderedLogistic`."""
+    cut = pm.Normal("cut", 0, 3, shape=4, transform=ordered, initval=np.linspace(-1, 1, 4))
+    edges, eta, grade = pt.concatenate([[-50.0], cut, [50.0]]), _slopes(data), _codes(data.y)
+    pm.Potential("y", pt.log(pt.sigmoid(edges[grade + 1] - eta) - pt.sigmoid(edges[grade] - eta)).sum())
+
+
+def survival(data: pd.DataFrame) -> None:
+    """The censored Weibull likelihood written out, which is faster than `pm.Censored`."""
+    shape, died = pm.Gamma("shape", 2, 1), data.died.to_numpy()
+    log_hazard = shape * (np.log(data.months.to_numpy()) - pm.Normal("a", 0, 5) - _slopes(data))
+    pm.Potential("months", (died * log_hazard - pt.exp(log_hazard)).sum() + died.sum() * pt.log(shape))
+
+
+def nonlinear(data: pd.DataFrame) -> None:
+    half, hill = pm.LogNormal("half", 3, 1), pm.LogNormal("hill", 0, 0.5)
+    share = pt.sigmoid(hill * (np.log(data.dose.to_numpy()) - pt.log(half)))
+    mean = pm.Normal("base", 0, 10) + pm.Normal("top", 0, 20) * share
+    pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=data.y)
+
+
+def mixture(data: pd.DataFrame) -> None:
+    share, sigma = pm.Beta("share", 2, 2), pm.LogNormal("sigma", 0, 0.5, shape=2)
+    mu = pm.Normal("mu", 0, 3, shape=2, transform=ordered, initval=np.array([-1.0, 1.0]))
+    low, high = (pm.logp(pm.Normal.dist(mu[k], sigma[k]), data.y.to_numpy()) for k in range(2))
+    pm.Potential("y", pt.logaddexp(pt.log(share) + low, pt.log1p(-share) + high).sum())
+
+
+def time_series(data: pd.DataFrame) -> None:
+    mu, omega, y = pm.Normal("mu", 0, 1), pm.HalfNormal("omega", 1), data.y.to_numpy()
+    persistence, reaction, first = pm.Beta("persistence", 4, 2), pm.Beta("reaction", 2, 2), pt.ones((), "float64")
+    later = pytensor.scan(
+        lambda push, last, memory: push + memory * last,
+        sequences=omega + persistence * reaction * pt.square(y[:-1] - mu),
+        outputs_info=first,
+        non_sequences=persistence * (1 - reaction),
+        return_updates=False,
+    )
+    pm.Normal("y", mu, pt.sqrt(pt.concatenate([first[None], later])), observed=y)
+
+
+def small_hierarchy(data: pd.DataFrame) -> None:
+    theta = _non_centred("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), len(data))
+    pm.Normal("y", theta, data.se.to_numpy(), observed=data.y)
+
+
+def binomial_hierarchy(data: pd.DataFrame) -> None:
+    eta = pm.Normal("a", 0, 5) + _slopes(data) + _non_centred("u", 0, pm.HalfNormal("tau", 1), len(data))
+    pm.Binomial("y", n=data.n.to_numpy(), logit_p=eta, observed=data.y)
+
+
+def varying_intercepts(data: pd.DataFrame) -> None:
+    a = _non_centred("a", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 1), data.group.max())
+    pm.Normal("y", a[_codes(data.group)] + _slopes(data), pm.HalfNormal("sigma", 2), observed=data.y)
+
+
+def large_hierarchy(data: pd.DataFrame) -> None:
+    a = _non_centred("a", pm.Normal("mu", 0, 2.5), pm.HalfNormal("tau", 1), data.group.max())
+    pm.Bernoulli("y", logit_p=a[_codes(data.group)] + _slopes(data), observed=data.y)
+
+
+def crossed_effects(data: pd.DataFrame) -> None:
+    ability = pm.Normal("ability", 0, pm.HalfNormal("tau_person", 2), shape=data.person.max())
+    ease = pm.Normal("ease", pm.Normal("mu", 0, 2.5), pm.HalfNormal("tau_item", 2), shape=data["item"].max())
+    pm.Bernoulli("y", logit_p=ability[_codes(data.person)] + ease[_codes(data["item"])], observed=data.y)
+
+
+def correlated_effects(data: pd.DataFrame) -> None:
+    spreads = pm.HalfNormal.dist(3, shape=2)
+    factor, correlation, tau = pm.LKJCholeskyCov("L", n=2, eta=2, sd_dist=spreads, store_in_trace=False)
+    pm.Deterministic("R", correlation)
+    pm.Deterministic("tau", tau)
+    z, group = pm.Normal("z", shape=(data.group.max(), 2)), _codes(data.group)
+    line = pm.Deterministic("line", pm.Normal("mu", 0, 10, shape=2) + z @ factor.T)
+    mean = line[:, 0][group] + line[:, 1][group] * data.time.to_numpy()
+    pm.Normal("y", mean, pm.HalfNormal("sigma", 3), observed=data.y)
+
+
+def gaussian_process(data: pd.DataFrame) -> None:
+    amplitude, reach = pm.HalfNormal("amplitude", 2), pm.InverseGamma("reach", 5, 5)
+    kernel = _kernel(data, amplitude, reach, pm.HalfNormal("sigma", 1) ** 2)
+    pm.MvNormal("y", np.zeros(len(data)), cov=kernel, observed=data.y)
+
+
+def latent_process(data: pd.DataFrame) -> None:
+    kernel = _kernel(data, pm.HalfNormal("amplitude", 1), pm.Gamma("reach", 10, 5), 1e-6)
+    f = pm.Deterministic("f", pt.linalg.cholesky(kernel) @ pm.Normal("z", shape=len(data)))
+    pm.Poisson("y", pt.exp(1.5 + f), observed=data.y)
+
+
+def many_predictors(data: pd.DataFrame) -> None:
+    mean = pm.Normal("a", 0, 5) + _slopes(data, pm.HalfNormal("tau", 1))
+    pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=data.y)

@@ -1,0 +1,88 @@
+"""Effective draws a second, and whether two posteriors agree, by ArviZ's estimators for every contestant."""
+
+import time
+from dataclasses import dataclass
+
+import arviz as az
+import numpy as np
+from scipy import stats
+
+from race.contestants import DRAWS, Runner, Sample
+
+TAILS = (0.05, 0.95)
+FALSE_ALARMS = 0.001
+MOST_RUNS = 5
+ENOUGH_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Score:
+    """One run of one contestant."""
+
+    sampler: str
+    seconds: float
+    bulk: float
+    tail: float
+    slowest: str
+    """The unknown with the smallest bulk ESS."""
+    complaints: list[str]
+    estimates: dict[str, tuple[float, float]]
+    """Each unknown's mean and tail quantiles, with their Monte Carlo standard errors."""
+
+    @property
+    def speed(self) -> float:
+        return self.bulk / self.seconds
+
+    @property
+    def tail_speed(self) -> float:
+        return self.tail / self.seconds
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The largest difference between two posteriors, in standard errors, and the largest that chance allows."""
+
+    size: float
+    where: str
+    limit: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.size <= self.limit
+
+
+def measure(runner: Runner, seed: int) -> Score:
+    """The median of up to five runs, or a single long one. A run with complaints passes them on to the median."""
+    scores: list[Score] = []
+    started = time.process_time()
+    while len(scores) % 2 == 0 or (len(scores) < MOST_RUNS and time.process_time() - started < ENOUGH_SECONDS):
+        scores.append(score(runner(MOST_RUNS * seed + len(scores), DRAWS)))
+    median = sorted(scores, key=lambda each: each.speed)[len(scores) // 2]
+    median.complaints[:] = next((each.complaints for each in (median, *scores) if each.complaints), [])
+    return median
+
+
+def score(sample: Sample) -> Score:
+    bulk, tail, estimates = {}, [], {}
+    for name, values in sample.draws.items():
+        for index, element in enumerate(np.moveaxis(values.reshape(*values.shape[:2], -1), 2, 0), 1):
+            draws, label = np.ascontiguousarray(element), f"{name}[{index}]"
+            if np.allclose(draws, 1, rtol=0, atol=1e-12):  # The diagonal of a correlation matrix.
+                continue
+            bulk[label] = float(az.ess(draws, method="bulk"))
+            estimates[f"mean of {label}"] = float(draws.mean()), float(np.squeeze(az.mcse(draws, method="mean")))
+            for level in TAILS:
+                # ArviZ's tail ESS is the smaller of these two, and a quantile's error follows from its own.
+                tail.append(float(az.ess(draws, method="quantile", prob=level)))
+                reach = min(2 * np.sqrt(level * (1 - level) / tail[-1]), min(TAILS))
+                low, point, high = np.quantile(draws, np.clip([level - reach, level, level + reach], 0, 1))
+                estimates[f"{level:.0%} point of {label}"] = float(point), float(high - low) / 4
+    slowest = min(bulk, key=bulk.__getitem__)
+    return Score(sample.sampler, sample.seconds, bulk[slowest], min(tail), slowest, list(sample.complaints), estimates)
+
+
+def gap(first: Score, second: Score) -> Gap:
+    names = list(first.estimates)
+    a, b = (np.array([each.estimates[name] for name in names]) for each in (first, second))
+    sizes = np.abs(a[:, 0] - b[:, 0]) / np.hypot(a[:, 1], b[:, 1])
+    return Gap(float(sizes.max()), names[sizes.argmax()], float(stats.norm.isf(FALSE_ALARMS / 2 / len(names))))
