@@ -1,16 +1,33 @@
 """Chooses between inline loops and BLAS or LAPACK for matrix work, and the layouts that need no transposing."""
 
+import importlib
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from threadpoolctl import threadpool_limits
 
 from bayesdsl import ir
 from bayesdsl.codegen.library import Call, Layout
-from bayesdsl.codegen.schedule import longest_first
+from bayesdsl.codegen.schedule import TRIANGULAR, longest_first
 from bayesdsl.ir import Axis, Expr
 from bayesdsl.ir.node import make, size_of
 
 # Up to these sizes inline loops are quicker. They go further on a batch of points, which a library cannot put in lanes.
 LARGEST_INLINE = 28
 LARGEST_INLINE_IN_LANES = 64
+
+
+@contextmanager
+def one_blas_thread(exprs: Sequence[Expr]) -> Iterator[None]:
+    """BLAS's own threads fight those of the chains, and make results depend on how many there are."""
+    for node in ir.topological(exprs):
+        long_axes = sum(axis.length > LARGEST_INLINE for axis in node.axes)
+        if long_axes > 2 or node.op == "solve" or (node.op in TRIANGULAR and node.detail.row.length > LARGEST_INLINE):
+            # A library must be loaded before it can be limited, and SciPy's is too slow to load for every model.
+            importlib.import_module("scipy.linalg")
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def matrix_form(node: Expr, stepping: frozenset[Axis], batched: bool) -> Expr:

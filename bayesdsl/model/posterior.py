@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 import numpy as np
 
 from bayesdsl import ir
-from bayesdsl.codegen import Function
+from bayesdsl.codegen import Function, one_blas_thread
 from bayesdsl.errors import UserError
 from bayesdsl.model.batches import Batch, joined
 from bayesdsl.model.branches import Branches, find_branches, invites_modes
@@ -90,6 +91,9 @@ class Posterior:
             if self._is_transformed
             else None
         )
+
+    def one_blas_thread(self) -> AbstractContextManager[None]:
+        return one_blas_thread([self._density.log_density])
 
     def density(self, batched: bool = False) -> Function:
         density = self._density

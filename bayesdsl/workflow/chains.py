@@ -76,7 +76,9 @@ def _run_chains(pool: Workers, model: Portable, alone: Settings, count: int, pro
 
 def _run_chain(task: tuple[int, Portable, Settings]) -> Sampled:
     _, model, settings = task
-    return sample(Posterior(model.graph()), settings)
+    target = Posterior(model.graph())
+    with target.one_blas_thread():
+        return sample(target, settings)
 
 
 def _stacked(chains: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -36,7 +36,9 @@ def fit_graph(
 ) -> results.Run:
     """`options` are those beyond `settings` that the run records."""
     target = Posterior(graph)
-    return results.make_run(graph, target, mcmc.sample(target, settings, progress), settings, options)
+    with target.one_blas_thread():
+        sampled = mcmc.sample(target, settings, progress)
+    return results.make_run(graph, target, sampled, settings, options)
 
 
 def derived_seed(seed: int, key: object) -> int:

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from random_graphs import RandomGraph
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from bayesdsl import ir
-from bayesdsl.codegen import compile_function
+from bayesdsl.codegen import compile_function, one_blas_thread
 
 LENGTHS = [(1, 2, 3, 5, 13, 17), (2, 3, 13), (0, 1, 3, 14), (2, 30)]
 
@@ -74,6 +75,15 @@ def test_a_batch_that_would_need_much_memory_takes_one_point_at_a_time():
     x, steps = ir.symbol("x"), ir.Axis("step", 5_000_000)
     function = compile_function([x], [(ir.max(ir.cumsum(x, steps), steps), [])], batched=True)
     assert function([[1.0], [2.0]]).tolist() == [[5e6], [1e7]] and function.workspace_size < 6e6
+
+
+def test_blas_has_one_thread_only_for_the_while():
+    row, col = ir.Axis("row", 100), ir.Axis("col", 100)
+    with threadpool_limits(2, "blas"):
+        before = {each["filepath"]: each["num_threads"] for each in threadpool_info()}
+        with one_blas_thread([ir.cholesky(ir.symbol("a", [row, col]), row, col)]):
+            assert {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} == {1}
+        assert before.items() <= {each["filepath"]: each["num_threads"] for each in threadpool_info()}.items()
 
 
 def test_loops_inside_loops():
