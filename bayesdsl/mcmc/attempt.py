@@ -10,7 +10,7 @@ from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.kernel import Choice, Trouble
 from bayesdsl.mcmc.stopping import LEAST_DRAWS, Assessment, assess
 from bayesdsl.mcmc.store import Store
-from bayesdsl.mcmc.target import Floats
+from bayesdsl.mcmc.target import Floats, Integers
 
 # Work is counted in operations, never in seconds, so that a seed always gives the same draws.
 BLOCK_WORK = 3e8
@@ -24,6 +24,7 @@ HOPELESS_STEPS = 250_000
 COMFORTABLE_VALUES = 100_000_000
 STAT_COLUMNS = 6
 SAMPLED_POINTS = 1000
+FARTHEST = 1e100
 GROWTH_MARGIN, LEAST_GROWTH, MOST_GROWTH = 1.1, 1.25, 4.0
 
 
@@ -88,17 +89,26 @@ class Attempt:
         return self._assessed[1]
 
     def objection(self) -> Trouble | None:
-        """The kernel's own; or that a coordinate never moved, which R-hat would take for a constant."""
+        """The kernel's own, or one that R-hat would miss: a coordinate never moved, or ran out of floats."""
         target, points = self.kernel.target, self.points
         if (objection := self.kernel.objection()) is not None or points.shape[1] < 2:
             return objection
+        escaped = np.flatnonzero(~(np.abs(points[:, -1]) < FARTHEST).any(axis=0))
+        if escaped.size:
+            return Trouble(
+                "unproven",
+                f"The chains ran off to infinity in {self._listed(escaped)}, so the posterior is probably improper. "
+                "Give these a proper prior.",
+            )
         stuck = np.flatnonzero((points[:, 0] == points[:, -1]).all(axis=0) & ~target.discrete)
         stuck = stuck[(points[:, :, stuck] == points[:, :1, stuck]).all(axis=(0, 1))]
         if not stuck.size:
             return None
-        names = listing((target.coordinate_names[index] for index in stuck), most=4)
         cure = "a smaller --step" if self.context.settings.step else "another --sampler, or rescale the data"
-        return Trouble("unproven", f"The chains never moved in {names}. Try {cure}.")
+        return Trouble("unproven", f"The chains never moved in {self._listed(stuck)}. Try {cure}.")
+
+    def _listed(self, coordinates: Integers) -> str:
+        return listing((self.kernel.target.coordinate_names[index] for index in coordinates), most=4)
 
     def extend(self, objection: Trouble | None) -> bool:
         """Raise the goal if more draws are wanted and could help."""

@@ -59,8 +59,8 @@ def effective_size(series: Floats) -> Floats:
     between = means.var(axis=1, ddof=1) if chains > 1 else np.zeros(len(series))
     # Most chains forget in a few steps, and a few products are far cheaper than a Fourier transform.
     lags = range(min(DIRECT_LAGS, draws))
-    products = [np.vecdot(centred[:, :, lag:], centred[:, :, : draws - lag]).mean(axis=1) for lag in lags]
-    time, finished = _autocorrelation_time(np.column_stack(products) / draws, between, draws)
+    products = [np.vecdot(centred[:, :, lag:], centred[:, :, : draws - lag]) for lag in lags]
+    time, finished = _autocorrelation_time(np.mean(products, axis=2).T / draws, between, draws)
     if not finished.all():
         spectrum = np.fft.rfft(centred[~finished], 1 << (2 * draws - 1).bit_length())
         covariances = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1))[:, :draws] / draws

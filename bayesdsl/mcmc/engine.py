@@ -17,6 +17,7 @@ from bayesdsl.mcmc.settings import Settings
 from bayesdsl.mcmc.stopping import LEAST_DRAWS
 from bayesdsl.mcmc.target import Floats, Target
 
+WARMUP_COPIES = 8
 MOST_WARMUP_DRAWS = 5000
 MOST_WARMUP_VALUES = 2_000_000
 
@@ -52,7 +53,12 @@ def sample(
     _check_storage(target, settings)
     context = Context(target, settings, progress)
     try:
-        return _Run(context, make_plan if target.coordinate_names else Direct).finish()
+        run = _Run(context, make_plan if target.coordinate_names else Direct)
+        try:
+            return run.finish()
+        except KeyboardInterrupt:
+            context.interrupted = True
+            return run.finish()
     finally:
         context.close()
 
@@ -63,6 +69,12 @@ def _check_storage(target: Target, settings: Settings) -> None:
         raise ModelError(
             f"{settings.chains:,} chains of {draws:,} draws of {count:,} quantities would pass the limit of "
             f"{MAX_STORED_VALUES:,} stored values. Ask for fewer --chains or --draws (--thin runs longer)."
+        )
+    size = len(target.coordinate_names)
+    if settings.step is None and settings.chains * (settings.warmup or 0) * size > MAX_STORED_VALUES // WARMUP_COPIES:
+        raise ModelError(
+            f"a warm-up of {settings.warmup:,} steps in {size:,} unknowns would pass the limit on stored values. "
+            "Leave --warmup out, and it lasts as long as the tuning needs."
         )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesdsl.mcmc.chains import Chains
 from bayesdsl.mcmc.stopping import LEAST_DRAWS
-from bayesdsl.mcmc.target import Floats
+from bayesdsl.mcmc.target import Flags, Floats
 
 TRIALS = 96
 SLOWEST_WATCHED, FASTEST_WATCHED = 20, 4
@@ -43,7 +43,7 @@ class Length:
 class Trials:
     """Trial trajectories from points (chain, draw, size) that trees have drawn. A step takes `cost` operations."""
 
-    def __init__(self, chains: Chains, points: Floats, cost: float) -> None:
+    def __init__(self, chains: Chains, points: Floats, discrete: Flags, cost: float) -> None:
         self._chains, self._cost = chains, cost
         planned = chains.count * (chains.context.settings.draws or LEAST_DRAWS)
         self._swing = min(max(planned / DRAWS_FOR_SPREADS, 1.0), MOST_SWING)
@@ -52,7 +52,7 @@ class Trials:
 
         offsets = points - points.mean(axis=(0, 1))
         jumps, squares = np.diff(offsets, axis=1), np.einsum("cdi,cdi->i", offsets, offsets)
-        mobility = np.einsum("cdi,cdi->i", jumps, jumps) / np.maximum(2 * squares, 1e-300)
+        mobility = np.einsum("cdi,cdi->i", jumps, jumps) / np.maximum(2 * squares, 1e-300) * ~discrete
         order = np.flatnonzero(mobility > 0)[np.argsort(mobility[mobility > 0])]
         self._watched = np.concatenate([order[:SLOWEST_WATCHED], order[SLOWEST_WATCHED:][-FASTEST_WATCHED:]])
         self._tree_ess = float(_ess_a_draw(mobility[order]).min(initial=MOST_ESS_A_DRAW))

@@ -15,6 +15,7 @@ from bayesdsl.mcmc.machine.records import HAMILTONIAN, HAMILTONIAN_STATS, LANES,
 from bayesdsl.mcmc.metric import Metric, fit_metric, fit_scales, from_covariance
 from bayesdsl.mcmc.noncentring import Weights
 from bayesdsl.mcmc.sites import tune_sites
+from bayesdsl.mcmc.tails import tune_tails
 from bayesdsl.mcmc.target import Floats
 
 ACCEPTANCE_GOAL = 0.8
@@ -32,6 +33,7 @@ MOST_WINDOW = 2000
 MOST_WINDOW_VALUES = 20_000_000
 ROUGH_DOUBLINGS = 6
 LOST_DEPTH = 20.0
+MOST_TAIL_JUMPS = 8
 SHORT_TREE, LONG_TREE = 6, 16
 
 
@@ -66,7 +68,7 @@ class Nuts:
         self._chains = chains = Chains(context, "hamiltonian", HAMILTONIAN, starts.shape[1])
         self._allocate()
         self._steps, self._sweep, self._kick = 8.0, tune_sites(chains, target.discrete, starts), 0.3
-        self._divergences = self._draws = 0
+        self._divergences = self._draws = self._tail_moves = 0
         self._history: list[Floats] = []
         self._tree_kick, self._is_climbing = self._kick, False
         self._may_warm_longer = context.settings.warmup is None
@@ -86,7 +88,7 @@ class Nuts:
 
     @property
     def cost(self) -> float:
-        return (self._steps + self._sweep) * self._step_cost
+        return (self._steps + self._sweep + self._tail_moves) * self._step_cost
 
     def advance(self, count: int) -> Batch:
         points, stats = self._chains.draw(count, HAMILTONIAN_STATS, self.cost)
@@ -161,6 +163,11 @@ class Nuts:
             self._inputs[:, : inputs.shape[1]] = inputs
             self._chains.use(self._weights.centring.gradient())
 
+    def _density(self, points: Floats) -> Floats:
+        if self._weights is None:
+            return self.target.batch_density(points)
+        return self._weights.centring.batch_gradient(points, self._weights.values)[0]
+
     def _set_metric(self, metric: Metric) -> None:
         self._metric = metric
         metric.install(self._chains)
@@ -207,6 +214,7 @@ class Nuts:
         chains = self._chains
         points, _, stats = self._window(length)
         self._tree_kick = self._kick
+        self._tail_moves = tune_tails(chains, self.target.discrete, points, self._density, MOST_TAIL_JUMPS)
         self._is_careful |= bool(stats["diverging"].any()) or self._is_often_blocked(stats["lp"].size)
         if not self._is_careful and points.shape[1] >= self._length(LAST_WINDOW / 2):
             self._fix_length(points)
@@ -271,7 +279,9 @@ class Nuts:
         self._kick = max(self._kick, 0.1)
 
     def _fix_length(self, points: Floats) -> None:
-        length = Trials(self._chains, points, self._step_cost).best(self._kick, self._steps, self._is_cautious)
+        length = Trials(self._chains, points, self.target.discrete, self._step_cost).best(
+            self._kick, self._steps, self._is_cautious
+        )
         if length is not None:
             self._kick, self._steps = length.kick, (length.shortest + length.longest) / 2
             self._chains.set(shortest=length.shortest, longest=length.longest, tree_period=TREE_PERIOD)

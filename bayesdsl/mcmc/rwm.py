@@ -103,6 +103,7 @@ class RandomWalk(_Walk):
         walkers, old = self._walkers, self._metric
         points = points[:, points.shape[1] // 4 :]
         walkers.tune_sites(points)
+        walkers.tune_tails(points)
         if points.shape[1] < 4:
             return False
         offsets = points - points.mean(axis=1, keepdims=True)

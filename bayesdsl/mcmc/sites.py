@@ -16,6 +16,7 @@ def tune_sites(chains: Chains, discrete: Flags, points: Floats) -> int:
 
     A count often trades off against continuous unknowns, as a population does against the chance of capture. Its
     proposals then carry them along the ridge, by a shear, which keeps volume and so needs no correction.
+    Many counts may do so together, so the wide ones are also moved as a herd.
     """
     sites = np.flatnonzero(discrete)
     if not sites.size:
@@ -26,18 +27,23 @@ def tune_sites(chains: Chains, discrete: Flags, points: Floats) -> int:
     widest_first = np.argsort(-extent, kind="stable")
     sites, low, extent = sites[widest_first], low[widest_first], extent[widest_first]
 
-    sheared = min(int((extent > 2).sum()), MOST_SHEARED) if len(points) >= DRAWS_TO_SHEAR else 0
-    shears = np.zeros((sheared, SHEAR_TERMS, chains.width))
-    for index in range(sheared):
-        counts = points[:, sites[index]]
-        terms = np.column_stack([counts, np.log1p(np.abs(counts)), np.log1p(counts - low[index])])
-        shears[index, :, np.flatnonzero(~discrete)] = _slopes(terms, points[:, ~discrete]).T
+    counts, wide = points[:, sites], int((extent > 2).sum()) if len(points) >= DRAWS_TO_SHEAR else 0
+    herd = counts[:, : max(wide, 1)].mean(axis=1)
+    sheared = min(wide, MOST_SHEARED)
+    shears = np.zeros((sheared + 1, SHEAR_TERMS, chains.width))
+    for shear, leader in zip(shears, [*counts.T[:sheared], herd] if wide else [], strict=False):
+        terms = np.column_stack([leader, np.log1p(np.abs(leader)), np.log1p(leader - leader.min())])
+        shear[:, np.flatnonzero(~discrete)] = _slopes(terms, points[:, ~discrete])
 
-    site_moves = sites.size * -(-FEWEST_MOVES // sites.size) if extent[0] > 1 else sites.size
-    swap_moves = sites.size // 2
-    chains.share(sites=sites, site_ranges=np.column_stack([low, extent]), shears=shears)
-    chains.set(site_count=sites.size, sheared_count=sheared, site_moves=site_moves, swap_moves=swap_moves)
-    return int(site_moves + swap_moves)
+    moves = {
+        "site_moves": sites.size * -(-FEWEST_MOVES // sites.size) if extent[0] > 1 else sites.size,
+        "swap_moves": sites.size // 2,
+        "herd_moves": FEWEST_MOVES if wide > 1 else 0,
+    }
+    ranges = np.column_stack([np.append(low, herd.min()), np.append(extent, np.ptp(herd))])
+    chains.share(sites=sites, site_ranges=ranges, shears=shears)
+    chains.set(site_count=sites.size, sheared_count=sheared, herd_count=wide, **moves)
+    return sum(moves.values())
 
 
 def _slopes(terms: Floats, followers: Floats) -> Floats:

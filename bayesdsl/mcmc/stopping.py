@@ -37,6 +37,7 @@ class Assessment:
     trouble: Trouble | None
 
 
+@np.errstate(all="ignore")
 def assess(quantities: Floats, target: Target, settings: Settings) -> Assessment:
     chains, draws, _ = quantities.shape
     found = diagnose(quantities)
@@ -82,8 +83,7 @@ def assess(quantities: Floats, target: Target, settings: Settings) -> Assessment
             trouble = Trouble("slow", problems[-1])
 
     smallest_tail = float(np.nanmin(found.ess_tail, initial=chains * draws))
-    with np.errstate(all="ignore"):
-        needs = np.where(rarity > 0, (found.mcse / (RARE_PRECISION * rarity)) ** 2, 3 / smallest_tail / UNSEEN_BOUND)
+    needs = np.where(rarity > 0, (found.mcse / (RARE_PRECISION * rarity)) ** 2, 3 / smallest_tail / UNSEEN_BOUND)
     unsettled = np.flatnonzero(is_rare & (needs >= 1)).tolist()
     rare_growth = 1.001 * float(needs[unsettled].max()) if unsettled else 1.0
     return Assessment(found, tuple(problems), growth, rare_growth, tuple(names[i] for i in unsettled), trouble)

@@ -70,7 +70,7 @@ class Groups(Protocol):
 
     @property
     def coordinates(self) -> Integers:
-        """Shape (groups, effects in a group)."""
+        """Shape (groups, effects in a group). Each column rises in equal steps."""
 
     @property
     def log_concave(self) -> bool:

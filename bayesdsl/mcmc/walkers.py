@@ -8,6 +8,7 @@ from bayesdsl.mcmc.kernel import Batch
 from bayesdsl.mcmc.machine.records import LANES, WALK, WALK_STATS
 from bayesdsl.mcmc.metric import MOST_DENSE, Metric
 from bayesdsl.mcmc.sites import tune_sites
+from bayesdsl.mcmc.tails import tune_tails
 from bayesdsl.mcmc.target import Floats, Native, Target
 
 # The best proposal for a normal distribution, in its standard deviations.
@@ -33,7 +34,7 @@ class Walkers:
     def cost(self) -> float:
         """Of one draw."""
         record = self.chains.records[0]
-        proposals = record["scans"] * record["rungs"] * (self.axes.size + self._sweep)
+        proposals = record["scans"] * record["rungs"] * (self.axes.size + self._sweep + record["tail_moves"])
         return float(proposals * (self.target.cost + PROPOSAL_COST + self.chains.size))
 
     @property
@@ -80,6 +81,9 @@ class Walkers:
 
     def tune_sites(self, points: Floats) -> None:
         self._sweep = tune_sites(self.chains, self.target.discrete, points.reshape(-1, self.chains.size))
+
+    def tune_tails(self, points: Floats) -> None:
+        tune_tails(self.chains, self.target.discrete, points, self.target.batch_density, self.axes.size)
 
     def draw(self, count: int) -> Batch:
         return Batch(*self.chains.draw(count, WALK_STATS, self.cost))

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from bayesdsl.mcmc.machine import discrete
+from bayesdsl.mcmc.machine import jumps
 from bayesdsl.mcmc.machine.integrator import (
     BLOCKED,
     DIVERGED,
@@ -165,13 +165,13 @@ def _trajectory(chain: Chain, kick: float) -> tuple[float, int]:
 
 
 @machine
-def _sweep_discrete(chain: Chain) -> None:
+def _sweep_jumps(chain: Chain) -> None:
     position, held = position_of(chain), chain.subtrees
     current = floats(chain.live)[LOG_DENSITY]
-    for move in range(chain.site_moves + chain.swap_moves):
+    for move in range(jumps.count(chain)):
         copy(held, position, chain.width)
-        correction = discrete.propose(chain, position, move)
-        if correction != discrete.UNCHANGED and not is_set(chain.halt):
+        correction = jumps.propose(chain, position, move)
+        if correction != jumps.UNCHANGED and not is_set(chain.halt):
             proposed = evaluate(chain, position)
             if proposed < math.inf and uniform(chain) < acceptance(proposed - current + correction):
                 current = proposed
@@ -201,8 +201,8 @@ def _draw(chain: Chain, row: int) -> None:
     stats[1], stats[2], stats[3] = floats(chain.live)[ENERGY], chance, chain.evaluations - before
     stats[4] = 1.0 if outcome == DIVERGED else 0.0
     chain.blockings += outcome == BLOCKED
-    if chain.site_count > 0:
-        _sweep_discrete(chain)
+    if jumps.count(chain) > 0:
+        _sweep_jumps(chain)
     stats[0] = floats(chain.live)[LOG_DENSITY]
     if chain.writer:
         point = chain.points + row * chain.size * DOUBLE

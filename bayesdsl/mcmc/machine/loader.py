@@ -63,7 +63,10 @@ def _compile(name: str) -> bytes:
     environment = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
     # Optimising once, at the end, takes under half of the time that Numba takes to optimise every function.
     environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    return subprocess.run([*BUILD, name], env=environment, capture_output=True, check=True).stdout
+    built = subprocess.run([*BUILD, name], env=environment, capture_output=True, check=False)
+    if built.returncode:
+        raise RuntimeError(f"the sampler could not be compiled:\n{built.stderr.decode(errors='replace')}")
+    return built.stdout
 
 
 @functools.cache

@@ -24,7 +24,8 @@ WALK_STATS = ("lp", "acceptance_rate")
 def _record(whole: str, real: str) -> np.dtype[np.void]:
     common = (
         "random layers halt function function_context function_workspace result size width first last points stats "
-        "adapting sites site_count site_ranges shears sheared_count site_moves swap_moves"
+        "adapting sites site_count site_ranges shears sheared_count herd_count "
+        "tails tail_count site_moves swap_moves herd_moves tail_moves"
     )
     fields = [(name, "i8") for name in f"{common} {whole}".split()] + [(name, "f8") for name in real.split()]
     # The padding keeps two threads' records off one cache line.

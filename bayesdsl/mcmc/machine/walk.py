@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from bayesdsl.mcmc.machine import discrete
+from bayesdsl.mcmc.machine import jumps
 from bayesdsl.mcmc.machine.primitives import (
     DOUBLE,
     Chain,
@@ -107,10 +107,10 @@ def _explore(chain: Chain, rung: int) -> float:
             chances, proposals = chances + chance, proposals + 1
             if chain.adapting:
                 sizes[index] *= math.exp(3 / chain.age**0.6 * (chance - ACCEPTANCE_GOAL))
-    for move in range(chain.site_moves + chain.swap_moves):
+    for move in range(jumps.count(chain)):
         copy(trial, position, width)
-        correction = discrete.propose(chain, trial, move)
-        if correction != discrete.UNCHANGED:
+        correction = jumps.propose(chain, trial, move)
+        if correction != jumps.UNCHANGED:
             chances, proposals = chances + _metropolis(chain, replica, beta, correction), proposals + 1
     return chances / max(proposals, 1)
 
