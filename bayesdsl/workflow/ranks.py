@@ -33,7 +33,9 @@ DEPARTURES = (
 def rank(truth: Floats, draws: Floats, rng: np.random.Generator) -> Integers:
     """The rank of each of `truth` (m,) among `draws` (n, m). Ties, which discrete values have, are broken at random."""
     kept = draws[spaced(len(draws), RANKS - 1)]
-    return np.asarray((kept < truth).sum(axis=0) + rng.integers((kept == truth).sum(axis=0) + 1), np.int64)
+    # The same value can be reached by two orders of arithmetic.
+    is_tied = np.isclose(kept, truth, rtol=1e-12, atol=0)
+    return np.asarray(((kept < truth) & ~is_tied).sum(axis=0) + rng.integers(is_tied.sum(axis=0) + 1), np.int64)
 
 
 def uniformity(ranks: Integers) -> tuple[Floats, list[str]]:

@@ -69,7 +69,7 @@ def test_each_kind_of_miss_is_found(mean: float, sd: float, finding: str) -> Non
     assert finding in found or "too short" in found
 
 
-def test_ties_are_broken_evenly() -> None:
+def test_ties_are_broken_evenly_whatever_the_rounding() -> None:
     rng = np.random.default_rng(1)
     values = (rng.random((RANKS, 5000)) < 0.2).astype(float)
-    assert uniformity(rank(values[0], values[1:], rng)[:, None])[0] > 1e-6
+    assert uniformity(rank(values[0] * (1 + 1e-15), values[1:], rng)[:, None])[0] > 1e-6
