@@ -4,6 +4,8 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
+from python_calamine import CalamineError, CalamineWorkbook, CellError
+
 from bayesdsl.data.cells import as_text, tidy
 from bayesdsl.data.dataset import Table
 from bayesdsl.data.files import file_name, read_bytes
@@ -39,12 +41,10 @@ def read_workbook(path: Path, name: str, wanted: Wanted, sheet: str | None) -> T
 
 
 def _sheets(path: Path) -> dict[str, Sequence[Sequence[object]]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
         sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in book.sheet_names)
-        return {tidy(sheet.name): sheet.to_python(skip_empty_area=False) for sheet in sheets}
+        return {tidy(sheet.name): sheet.to_python(skip_empty_area=False, preserve_errors=True) for sheet in sheets}
     except CalamineError as error:
         raise DataError(
             f"{file_name(path)}: this cannot be read as a workbook ({error}). "
@@ -53,5 +53,11 @@ def _sheets(path: Path) -> dict[str, Sequence[Sequence[object]]]:
 
 
 def _texts(row: Sequence[object]) -> list[str]:
-    # In capitals, as a spreadsheet shows truth values and writes them to CSV.
-    return [str(cell).upper() if isinstance(cell, bool) else as_text(cell) for cell in row]
+    return [_text(cell) for cell in row]
+
+
+def _text(cell: object) -> str:
+    """As the spreadsheet would write it to CSV."""
+    if isinstance(cell, CellError):
+        return cell.value
+    return str(cell).upper() if isinstance(cell, bool) else as_text(cell)

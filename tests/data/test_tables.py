@@ -162,6 +162,12 @@ def test_two_korean_labels_repeated_are_read_as_korean(labels: tuple[str, str], 
     assert set(read(tmp_path, content.encode("cp949")).tables[0].columns["x"].labels()[1]) == set(labels)
 
 
+def test_an_error_in_a_workbook_is_not_an_empty_cell(tmp_path: Path) -> None:
+    dataset = load(workbook(tmp_path / "data.xlsx", only=[["x"], [1], ["#DIV/0!"]]), wanted={"x"})
+    with pytest.raises(DataError, match=r"^data\.xlsx:3: column `x` has `#DIV/0!`"):
+        dataset.tables[0].columns["x"].numbers()
+
+
 def test_two_sheets_with_the_columns_need_a_choice(tmp_path: Path) -> None:
     path = workbook(tmp_path / "data.xlsx", before=[["x"], [1]], after=[[], [None, "x"], [None, "two"]])
     with pytest.raises(DataError, match=r"each of the sheets `before`, `after`.*--sheet"):
