@@ -9,14 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.mcmc.chains import Chains
+from bayesdsl.mcmc.dynamics import Dynamics
 from bayesdsl.mcmc.stopping import LEAST_DRAWS
-from bayesdsl.mcmc.target import Flags, Floats
+from bayesdsl.mcmc.target import Floats
 
 TRIALS = 96
 SLOWEST_WATCHED, FASTEST_WATCHED = 20, 4
 MOST_STEPS = 128
-STEP_FACTORS, CAUTIOUS_STEP_FACTORS = (0.7, 1.0, 1.4), (0.45, 0.6)
 LONGEST_KICK = 1.6
 LEAST_ACCEPTANCE = 0.7
 MOST_FAILED_SHARE = 0.025
@@ -41,10 +40,11 @@ class Length:
 
 
 class Trials:
-    """Trial trajectories from points (chain, draw, size) that trees have drawn. A step takes `cost` operations."""
+    """Trial trajectories from points (chain, draw, size) that trees have drawn."""
 
-    def __init__(self, chains: Chains, points: Floats, discrete: Flags, cost: float) -> None:
-        self._chains, self._cost = chains, cost
+    @np.errstate(all="ignore")
+    def __init__(self, dynamics: Dynamics, points: Floats) -> None:
+        self._dynamics, chains, cost = dynamics, dynamics.chains, dynamics.step_cost
         planned = chains.count * (chains.context.settings.draws or LEAST_DRAWS)
         self._swing = min(max(planned / DRAWS_FOR_SPREADS, 1.0), MOST_SWING)
         spent = chains.records["evaluations"].sum()
@@ -52,7 +52,7 @@ class Trials:
 
         offsets = points - points.mean(axis=(0, 1))
         jumps, squares = np.diff(offsets, axis=1), np.einsum("cdi,cdi->i", offsets, offsets)
-        mobility = np.einsum("cdi,cdi->i", jumps, jumps) / np.maximum(2 * squares, 1e-300) * ~discrete
+        mobility = np.einsum("cdi,cdi->i", jumps, jumps) / np.maximum(2 * squares, 1e-300) * ~dynamics.target.discrete
         order = np.flatnonzero(mobility > 0)[np.argsort(mobility[mobility > 0])]
         self._watched = np.concatenate([order[:SLOWEST_WATCHED], order[SLOWEST_WATCHED:][-FASTEST_WATCHED:]])
         self._tree_ess = float(_ess_a_draw(mobility[order]).min(initial=MOST_ESS_A_DRAW))
@@ -62,17 +62,17 @@ class Trials:
         self._centre, self._unit = watched.mean(axis=(0, 1)), watched.std(axis=(0, 1))
 
     @np.errstate(all="ignore")
-    def best(self, kick: float, steps: float, is_cautious: bool) -> Length | None:
-        """A length that beats the trees, which had this kick and mean number of steps."""
-        if not self._watched.size or steps > MOST_STEPS:
+    def best(self, factors: tuple[float, ...]) -> Length | None:
+        """A length that beats the trees, with their step times one of these rising factors."""
+        chains, angle, steps = self._dynamics.chains, 2 * math.atan(self._dynamics.kick), self._dynamics.steps
+        if not self._watched.size or max(steps, math.pi / angle) > MOST_STEPS:
             return None
-        chains, angle = self._chains, 2 * math.atan(kick)
         chains.own(origins=self._origins)
         chains.share(watched=self._watched)
         chains.set(watched_count=self._watched.size)
         streams = chains.records["random"].copy()
         best, worth = None, TREE_DISCOUNT * self._tree_ess / (steps + self._overhead)
-        for factor in CAUTIOUS_STEP_FACTORS if is_cautious else STEP_FACTORS:
+        for factor in factors:
             # The same momenta for every step, so that luck does not choose among them.
             chains.set(random=streams)
             longest = math.ceil(max(1.2 * steps * angle, math.pi) / (factor * angle))
@@ -85,11 +85,11 @@ class Trials:
         return best
 
     def _try(self, kick: float, longest: int) -> Length:
-        chains, (count, each, _) = self._chains, self._origins.shape
+        chains, (count, each, _) = self._dynamics.chains, self._origins.shape
         traces = np.zeros((count * each, longest, 1 + self._watched.size))
         chains.own(traces=traces.reshape(count, -1))
         chains.set(kick=kick, longest=longest)
-        chains.run(each, self._cost * longest)
+        chains.run(each, self._dynamics.step_cost * longest)
         chances = traces[:, :, 0]
         starts = (self._origins[:, :, self._watched].reshape(count * each, 1, -1) - self._centre) / self._unit
         ends = np.where(chances[:, :, None] > 0, (traces[:, :, 1:] - self._centre) / self._unit, starts)

@@ -5,8 +5,6 @@ import numpy as np
 from bayesdsl.mcmc.metric import Metric
 from bayesdsl.mcmc.target import Centring, Floats
 
-# Data this much more precise than the prior, in every draw, leave no funnel to remove.
-DOMINANT_DATA = 20.0
 NUDGE = 0.01
 
 
@@ -16,7 +14,6 @@ class Weights:
     def __init__(self, centring: Centring) -> None:
         self.centring = centring
         self.values = np.zeros(centring.weight_count)
-        self.is_needless = False
         self._precisions, self._observations = np.zeros((2, centring.coordinates.size))
 
     def to_written(self, points: Floats) -> Floats:
@@ -33,11 +30,10 @@ class Weights:
         return Metric.diagonal(scales)
 
     @np.errstate(all="ignore")
-    def learn(self, points: Floats, gradients: Floats, written: Floats, rng: np.random.Generator) -> Floats:
-        """Refit to points (n, size), their gradients and their written form. Returns each effect's expected scale."""
+    def learn(self, points: Floats, gradients: Floats, written: Floats, rng: np.random.Generator) -> None:
+        """Refit to points (n, size), their gradients and their written form."""
         location, log_scale = self.centring.moments(written)
-        scale = np.exp(log_scale)
-        found = self._from_gradients(points, gradients, location, scale)
+        found = self._from_gradients(points, gradients, location, np.exp(log_scale))
         self._precisions, self._observations = np.where(np.isfinite(found).all(axis=0), found, 0.0)
         parts, start = [], 0
         for groups, length, columns in self.centring.shapes:
@@ -48,8 +44,6 @@ class Weights:
                 self._precisions[part] = (precisions.diagonal(axis1=1, axis2=2) if columns > 1 else precisions).ravel()
             parts.append(precisions.ravel())
         self.values = np.concatenate([*parts, self._observations])
-        self.is_needless = bool((self._precisions * scale.min(axis=0) ** 2 > DOMINANT_DATA).all())
-        return self._precisions**-0.5 if self.is_needless else np.ones(self._precisions.size)
 
     def _from_gradients(self, points: Floats, gradients: Floats, location: Floats, scale: Floats) -> Floats:
         """Precisions and observations that include what reaches an effect through the effects that depend on it.

@@ -9,25 +9,28 @@ import numpy as np
 import pytest
 
 from bayesdsl.errors import ModelError
-from bayesdsl.mcmc import BlackBox, Sampled, Settings, sample
+from bayesdsl.mcmc import BlackBox, Progress, Sampled, Settings, sample
 from bayesdsl.mcmc.target import Floats
 
 
-def walk(function: Callable[[Floats], Any], **options: Any) -> Sampled:
-    return sample(BlackBox(function, [0.0]), Settings(seed=1, sampler="rwm", **options))
+def walk(function: Callable[[Floats], Any], progress: Any = None, **options: Any) -> Sampled:
+    return sample(BlackBox(function, [0.0]), Settings(seed=1, sampler="rwm", **options), progress)
 
 
-def after(calls: int, act: Callable[[], object]) -> Callable[[Floats], float]:
-    """A normal log density that does something once, when it has been called this often."""
-    seen = []
+def walk_until(act: Callable[[], object]) -> Sampled:
+    """A long run whose density does something, once, when machine code calls it after the first block of draws."""
+    pending, armed = [act], []
 
     def density(x: Floats) -> float:
-        seen.append(None)
-        if len(seen) == calls:
-            act()
+        if armed and pending:
+            pending.pop()()
         return float(-0.5 * x[0] ** 2)
 
-    return density
+    def progress(news: Progress) -> None:
+        if news.phase.startswith("sampling") and news.done:
+            armed.append(news)
+
+    return walk(density, progress, draws=10**6)
 
 
 def test_a_function_that_spoils_its_argument_and_returns_nan_is_sampled_rightly() -> None:
@@ -42,12 +45,12 @@ def test_a_function_that_spoils_its_argument_and_returns_nan_is_sampled_rightly(
 
 def test_an_exception_reaches_the_caller_with_the_point() -> None:
     with pytest.raises(ZeroDivisionError) as caught:
-        walk(after(30_000, lambda: 1 / 0), draws=10**6)
+        walk_until(lambda: 1 / 0)
     assert caught.value.__notes__[0].startswith("The log density was called with [")
 
 
 def test_ctrl_c_keeps_the_draws_so_far() -> None:
-    done = walk(after(30_000, lambda: os.kill(os.getpid(), signal.SIGINT)), draws=10**6)
+    done = walk_until(lambda: os.kill(os.getpid(), signal.SIGINT))
     assert done.interrupted
     assert 0 < done.quantities.shape[1] < 10**5
     assert np.abs(done.quantities).max() < 10

@@ -45,7 +45,8 @@ def skewed() -> Toy:
 
 def forced(context: Context, starts: Floats, **record: Any) -> Nuts:
     kernel = Nuts(context, starts)
-    kernel._chains.set(**record)
+    kernel.dynamics.chains.set(**record)
+    kernel.objection = kernel.retuned = lambda: None
     return kernel
 
 
@@ -54,9 +55,9 @@ WIDE = Reference(
 )
 KERNELS: dict[str, Callable[[Context, Floats], Kernel]] = {
     "trees": functools.partial(forced, tree_period=1, until_tree=0, kick=0.6),
-    "trees with halved steps": functools.partial(forced, tree_period=1, until_tree=0, kick=0.9),
+    "trees with halved steps": functools.partial(forced, tree_period=1, until_tree=0, kick=0.9, fine_share=0.0),
     "fixed lengths": functools.partial(forced, tree_period=10**9, shortest=2, longest=3, kick=0.6),
-    "fixed lengths with halved steps": functools.partial(forced, tree_period=10**9, shortest=1, longest=2, kick=2.5),
+    "fixed lengths with halved steps": functools.partial(forced, tree_period=10**9, shortest=1, longest=2, kick=1.6),
     "rwm": RandomWalk,
     "textbook": functools.partial(TextbookWalk, step=1.5),
     "tempering": functools.partial(Tempering, reference=WIDE),

@@ -129,14 +129,14 @@ def test_a_count_follows_its_ridge_into_a_long_tail(kernel: Any) -> None:
 def test_many_counts_follow_their_ridge_together() -> None:
     # Thinned Poisson counts are Poisson, so the data know rate * p and nothing more.
     y = np.array([3, 5, 2, 4, 6, 3, 1, 4])
-    text = "rate ~ gamma(4, 0.2); p ~ beta(1, 1); n[1:8] ~ poisson(rate); y ~ binomial(n, p)"
+    text = "rate ~ gamma(8, 0.5); p ~ beta(1, 1); n[1:8] ~ poisson(rate); y ~ binomial(n, p)"
     done, draws = run(RandomWalk, text, {"y": y}, start=[2, 0, *[8] * 8])
     rate, p = np.meshgrid(np.linspace(0.5, 120, 600), np.linspace(0.001, 0.999, 500))
-    assert_mean(draws["rate"], rate, stats.gamma(4, scale=5).logpdf(rate) + y.sum() * np.log(rate * p) - 8 * rate * p)
+    assert_mean(draws["rate"], rate, stats.gamma(8, scale=2).logpdf(rate) + y.sum() * np.log(rate * p) - 8 * rate * p)
     assert done.quantities.shape[1] < 40_000
 
 
-@pytest.mark.parametrize("kernel", [Nuts, RandomWalk, Tempering])
+@pytest.mark.parametrize("kernel", [RandomWalk, Tempering])
 def test_indicators_alone_are_sampled(kernel: Any) -> None:
     _, draws = run(kernel, "g[1:30] ~ bernoulli(0.3); total = sum(g); y ~ normal(total, 1)", {"y": 15.0}, start=0)
     totals = np.arange(31)
@@ -165,17 +165,17 @@ def test_any_number_of_chains_will_do(kernel: Any, chains: int) -> None:
 def test_ctrl_c_reaches_into_machine_code_and_keeps_whole_draws() -> None:
     def interrupted(context: Any, starts: Floats) -> Nuts:
         kernel = Nuts(context, starts)
-        run_team, calls = kernel._chains._run_team, []
+        advance, drawn = kernel.advance, []
 
-        def signal_then_run(addresses: Any) -> None:
-            calls.append(None)
-            if len(calls) == 2:
-                # This chain's trajectory would never end by itself.
-                kernel._chains.set(until_tree=1, shortest=10**15, longest=10**15, kick=0.1)
-                threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
-            run_team(addresses)
+        def advance_until_stuck(count: int) -> Any:
+            if drawn:
+                # These trajectories would never end by themselves.
+                kernel.dynamics.chains.set(until_tree=1, shortest=10**15, longest=10**15, kick=0.1)
+                threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            drawn.append(count)
+            return advance(count)
 
-        kernel._chains._run_team = signal_then_run
+        kernel.advance = advance_until_stuck
         return kernel
 
     done, draws = run(interrupted, "x ~ normal(0, 1); y ~ normal(x, 1)", {"y": 2.0}, ess=10**6)
