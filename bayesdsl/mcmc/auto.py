@@ -1,7 +1,5 @@
 """Which sampler runs, which takes over when it fails, and the one line that says why."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bayesdsl.errors import ModelError
@@ -129,7 +127,8 @@ class _Plan:
         )
         self._starts = starts
         for surface in surfaces:
-            if (landscape := search(surface, starts, self._rng)) is not None:
+            landscape = search(surface, starts, self._rng)
+            if landscape is not None and surface.is_sound(landscape.modes[0].point, self._rng):
                 return landscape
         raise self._written.target.explain(starts[0])
 
@@ -188,7 +187,7 @@ class _Plan:
     def _after_imh(self, failed: Independence, trouble: Trouble) -> Choice | None:
         assert self._pilot is not None
         if self._tried.count("imh") <= MOST_REFITS:
-            pilot = run_pilots(self._pilot.landscape, self._rng, replace(self._pilot, evidence=failed.evidence))
+            pilot = run_pilots(self._pilot.landscape, self._rng, self._pilot.judged_by(failed.evidence))
             if pilot.proven:
                 self._pilot, self._landscape = pilot, pilot.landscape
                 return self._imh(pilot, " since it was refitted to a first run")

@@ -196,7 +196,8 @@ def _line_search(surface: Surface, state: Climbers, who: Integers, moves: Floats
         found = surface.density(places.reshape(-1, surface.size)).reshape(lengths.shape)
         rows, top = np.arange(len(trying)), found.argmax(axis=1)
         length, height = lengths[rows, top], found[rows, top]
-        better = height > best[trying]
+        # A gain that is only rounding would let a climber wander off along a flat direction.
+        better = height - best[trying] > 1e-10 + 1e-13 * np.abs(height)
         best[trying[better]], chosen[trying[better]] = height[better], length[better]
         shortest, longest = lengths.min(axis=1), lengths.max(axis=1)
         steep = (length > 1) | (height - start[trying] > 0.6 * length * promise[trying])

@@ -35,6 +35,13 @@ class Sample:
         masses: Floats = weights / weights.sum()
         return masses
 
+    def joined(self, other: "Sample") -> "Sample":
+        return Sample(
+            np.concatenate([self.points, other.points]),
+            np.concatenate([self.log_density, other.log_density]),
+            np.concatenate([self.log_proposal, other.log_proposal]),
+        )
+
     def thinned(self, count: int, rng: np.random.Generator) -> "Sample":
         """About `count` of the points, favouring the heavy ones."""
         if len(self.points) < 1.5 * count:
@@ -88,6 +95,11 @@ class Evidence:
     def efficiency(self) -> float:
         """Kish's effective sample size for each proposal."""
         return self._sum**2 / self._sum_of_squares / self.count if self._sum else 0.0
+
+    @property
+    def log_mean(self) -> float:
+        """The logarithm of the mean weight, which is the posterior's normalising constant."""
+        return float(self._unit + np.log(self._sum / self.count))
 
     @property
     def heaviest(self) -> Floats:

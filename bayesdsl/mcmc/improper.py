@@ -80,8 +80,9 @@ def _endless(landscape: Landscape, start: Floats, rng: np.random.Generator) -> I
     frames[walkers, pinned, pinned] = 0
     points = np.tile(start, (len(pinned), 1))
     moves = np.zeros_like(points)
-    heights, masses, most = np.full((3, len(pinned)), -np.inf)
-    level_for, endless = np.zeros(len(pinned), np.int64), np.zeros(len(pinned), bool)
+    heights, volumes, masses, most = np.full((4, len(pinned)), -np.inf)
+    level_for, shrinking_for = np.zeros((2, len(pinned)), np.int64)
+    endless = np.zeros(len(pinned), bool)
     # The way to a true top that is itself very narrow must not be taken for a way without end.
     finest = float(np.min(mode.widths / np.abs(mode.point)))
     resolution = min(RESOLUTION, finest / 100) if mode.regular and finest > ROUNDING else RESOLUTION
@@ -99,10 +100,12 @@ def _endless(landscape: Landscape, start: Floats, rng: np.random.Generator) -> I
         found.frames[rows, own, own] = np.abs(found.points[rows, own]) + 1e-300
         spreads = np.sqrt((found.frames**2).sum(axis=2))
         found.frames[rows, own, own] = STRIDE**stride
-        mass = found.heights + np.linalg.slogdet(found.frames)[1]
-        # On a plateau there is no curvature to give a volume, and no need of one.
-        mass = np.where(np.abs(found.heights - heights[walkers]) < 1e-9, masses[walkers], mass)
-        overflowed = ~np.isfinite(mass)
+        volume = np.linalg.slogdet(found.frames)[1]
+        shrinking_for[walkers] = np.where(volume < volumes[walkers] - LEVEL * 10, shrinking_for[walkers] + 1, 0)
+        volumes[walkers], overflowed = volume, ~np.isfinite(found.heights)
+        # On a plateau there may be no curvature to give a volume, so only one that shrinks steadily is believed.
+        on_plateau = (np.abs(found.heights - heights[walkers]) < LEVEL) & (shrinking_for[walkers] < 4)
+        mass = np.where(on_plateau | ~np.isfinite(volume), masses[walkers], found.heights + volume)
         level = np.where(mass > masses[walkers] - LEVEL, level_for[walkers] + 1, 0)
         level_for[walkers] = np.where(overflowed, level_for[walkers], level)
         heights[walkers], masses[walkers], most[walkers] = found.heights, mass, np.fmax(most[walkers], mass)

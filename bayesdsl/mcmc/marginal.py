@@ -70,6 +70,11 @@ class Marginal(Surface):
     def from_written(self, points: Floats) -> Floats:
         return points[:, self.coordinates]
 
+    def is_sound(self, point: Floats, rng: np.random.Generator) -> bool:
+        """The density of completed points must be what the groups' terms, or their being normal, say that it is."""
+        scored = self.score(np.tile(point, (4, 1)), rng)
+        return bool(np.allclose(scored.log_density, self.target.batch_density(scored.points), rtol=1e-9, atol=1e-3))
+
     def settle(self, point: Floats, frame: Floats) -> None:
         if self._lattice is None:
             return

@@ -13,6 +13,7 @@ NEGLIGIBLE_LOG_SHARE = -16.0
 # A normal density has fallen by this much at two standard deviations.
 DROP = 2.0
 PROBES = 40
+LEAST_SINGULAR_VALUE = 1e-11
 DEEP_VALLEY = 2.0
 WAYPOINTS = np.array([1e-4, 1e-3, 0.01, 0.04, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97])
 
@@ -94,16 +95,27 @@ def _measure(surface: Surface, point: Floats, height: float, frame: Floats, arri
         frame, arrived = np.ones(surface.size) if frame.ndim == 1 else np.eye(surface.size), False
     if frame.ndim == 1:
         return Mode(point, height, point, frame, height + float(np.log(frame).sum()), arrived, valley > DEEP_VALLEY)
+    frame = _invertible(frame)
     ahead, behind = np.split(_reaches(surface, point, height, np.concatenate([frame.T, -frame.T])), 2)
     widths = (ahead + behind) / 4
     centre = point + frame @ ((ahead - behind) / 4)
     if not surface.density(centre[None])[0] > height - 1 - surface.size / 2:
         centre = point
     regular = arrived and bool(widths.min() > 0.2)
-    frame = frame * widths
+    frame = _invertible(frame * widths)
     return Mode(
         point, height, centre, frame, height + float(np.linalg.slogdet(frame)[1]), regular, valley > DEEP_VALLEY
     )
+
+
+def _invertible(frame: Floats) -> Floats:
+    """Along an endless ridge a frame's columns become parallel to the last digit."""
+    units = np.abs(frame).max(axis=1, keepdims=True)
+    if np.linalg.slogdet(frame / units)[1] > np.log(LEAST_SINGULAR_VALUE):
+        return frame
+    left, values, right = np.linalg.svd(frame / units)
+    widened: Floats = units * ((left * np.maximum(values, LEAST_SINGULAR_VALUE)) @ right)
+    return widened
 
 
 def _reaches(surface: Surface, point: Floats, height: float, directions: Floats) -> Floats:

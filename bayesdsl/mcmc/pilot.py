@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+import functools
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from bayesdsl.mcmc.mixture import Mixture
 from bayesdsl.mcmc.search import Landscape
 from bayesdsl.mcmc.settings import Settings
 from bayesdsl.mcmc.shaping import draws_to_shape, reshaped, shaped_anew
+from bayesdsl.mcmc.probes import probe_tails
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.transport import Transport, plain
 
@@ -37,10 +38,9 @@ class Pilot:
     evidence: Evidence
     slowness: float
     """The draws that it would take for each effective draw of the slowest coordinate's mean."""
-
-    @cached_property
-    def strain(self) -> float:
-        return self.evidence.strain().ratio
+    strain: float
+    """How badly the tails are covered, as a multiple of what is allowed."""
+    sample: Sample
 
     @property
     def proven(self) -> bool:
@@ -56,12 +56,15 @@ class Pilot:
         least = 1 / math.log10(max(planned_draws(self.landscape.surface.context.settings), 10))
         return max(0.0, least - self.slowness)
 
+    def judged_by(self, evidence: Evidence) -> "Pilot":
+        return replace(self, evidence=evidence, strain=evidence.strain().ratio, sample=evidence.sample())
+
     def is_enough(self, slowness: float) -> bool:
         return self.proven and self.strain < COMFORTABLE_STRAIN and self.slowness < slowness
 
     def resample(self, count: int, rng: np.random.Generator) -> Floats:
         """Written points that roughly follow the posterior."""
-        sample = self.evidence.sample()
+        sample = self.sample
         return self.landscape.written(sample.points[rng.choice(len(sample.points), count, p=sample.masses)], rng)
 
 
@@ -82,7 +85,7 @@ def run_pilots(landscape: Landscape, rng: np.random.Generator, failed: Pilot | N
         history = [_trial(landscape, first, mixture, pairs, rng)]
     else:
         history, pairs = [failed], min(4 * pairs, MOST_PAIRS)
-    if history[0].strain > 1.5 and landscape.modes[0].regular and surface.size:
+    if history[0].evidence.strain().ratio > 1.5 and landscape.modes[0].regular and surface.size:
         wider = landscape.explored_from(history[0].evidence.heaviest[:4], rng)
         if len(wider.separate_modes) > len(landscape.separate_modes):
             return run_pilots(wider, rng)
@@ -98,13 +101,26 @@ def _best(history: list[Pilot]) -> Pilot:
 
 
 def _trial(
-    landscape: Landscape, proposal: Mixture | Transport, mixture: Mixture, pairs: int, rng: np.random.Generator
+    landscape: Landscape,
+    proposal: Mixture | Transport,
+    mixture: Mixture,
+    pairs: int,
+    rng: np.random.Generator,
+    outline: Transport | None = None,
 ) -> Pilot:
+    surface = landscape.surface
     points, log_proposal = proposal.mirrored_pairs(pairs, rng)
-    log_weights = np.fmax(landscape.surface.score(points, rng).log_estimate - log_proposal, -np.inf)
-    evidence = Evidence(landscape.surface.size)
+    log_weights = np.fmax(surface.score(points, rng).log_estimate - log_proposal, -np.inf)
+    evidence = Evidence(surface.size)
     evidence.add(points, log_weights, log_proposal)
-    return Pilot(landscape, proposal, mixture, evidence, _slowness(points, log_weights))
+    strain, sample = evidence.strain().ratio, evidence.sample()
+    if evidence.efficiency >= LEAST_EFFICIENCY and surface.size:
+        if isinstance(proposal, Transport):
+            outline = proposal
+        outline = outline or plain(landscape.modes[0].centre, around_modes(landscape.modes[:1]).frames[0])
+        missed, probes = probe_tails(surface, proposal, outline, evidence, planned_draws(surface.context.settings), rng)
+        strain, sample = max(strain, missed), sample.joined(probes)
+    return Pilot(landscape, proposal, mixture, evidence, _slowness(points, log_weights), strain, sample)
 
 
 def _slowness(points: Floats, log_weights: Floats) -> float:
@@ -131,14 +147,14 @@ def _slowness(points: Floats, log_weights: Floats) -> float:
 
 def _pooled(history: list[Pilot]) -> Sample:
     """The latest pilots' draws as one sample, in which the more even pilots count for more."""
-    samples = [pilot.evidence.sample() for pilot in history[-3:]]
+    samples = [pilot.sample for pilot in history[-3:]]
     worth = np.array([1 / (sample.masses @ sample.masses) for sample in samples])
-    useful = [(sample, each) for sample, each in zip(samples, worth, strict=True) if each >= 0.3 * worth.max()]
-    return Sample(
-        np.concatenate([sample.points for sample, _ in useful]),
-        np.concatenate([sample.log_density for sample, _ in useful]),
-        np.concatenate([sample.log_proposal - np.log(each / len(sample.points)) for sample, each in useful]),
-    )
+    scaled = [
+        replace(sample, log_proposal=sample.log_proposal - np.log(each / len(sample.points)))
+        for sample, each in zip(samples, worth, strict=True)
+        if each >= 0.3 * worth.max()
+    ]
+    return functools.reduce(Sample.joined, scaled)
 
 
 def _is_done(history: list[Pilot], slowness: float, patience: int, since: int) -> bool:
@@ -186,7 +202,11 @@ def _try_transports(history: list[Pilot], pairs: int, rng: np.random.Generator) 
 
 
 def _try_mixtures(history: list[Pilot], pairs: int, rng: np.random.Generator) -> None:
-    since, mixture = len(history), history[-1].mixture
+    since, mixture, best = len(history), history[-1].mixture, _best(history)
+    outline = best.proposal if isinstance(best.proposal, Transport) else None
+    # A mixture's tails are a patchwork that is harder to vouch for, so speed alone is no reason to prefer one.
+    if outline is not None and best.proven:
+        return
     for turn in range(MOST_MIXTURES):
         best = _best(history)
         patience = 1 if best.proven else 2 if mixture.size > FEW_UNKNOWNS else 3
@@ -199,4 +219,4 @@ def _try_mixtures(history: list[Pilot], pairs: int, rng: np.random.Generator) ->
         else:
             mixture = with_best_tails(mixture, sample.points, sample.masses, sample.log_density)
         pairs = max(pairs, min(int(1.4 * pairs), MOST_PAIRS))
-        history.append(_trial(best.landscape, mixture, mixture, pairs, rng))
+        history.append(_trial(best.landscape, mixture, mixture, pairs, rng, outline))

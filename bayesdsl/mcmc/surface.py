@@ -58,6 +58,10 @@ class Surface:
     def from_written(self, points: Floats) -> Floats:
         return points
 
+    def is_sound(self, point: Floats, rng: np.random.Generator) -> bool:
+        """Whether what this surface takes on trust from the model holds at this point."""
+        return True
+
     def settle(self, point: Floats, frame: Floats) -> None:
         """Prepare for many points around this one, spread as the columns of `frame`."""
 

@@ -27,7 +27,8 @@ class Transport:
     """From standard z, a point is `centre + frame @ y`, where `y = linear @ y + shift @ f + exp(scale @ f) * h(z)`.
 
     `linear` is strictly lower triangular, f are `features` of the first `leads` of y, and each row uses only those
-    before it. h is a sinh-arcsinh curve (Jones and Pewsey 2009), whose `shape` is a skew and two log tail powers.
+    before it. h is a sinh-arcsinh curve (Jones and Pewsey 2009). Its `shape` is a skew, a log power for each tail, and
+    a log height; as the powers fall it becomes Johnson's S_U, whose tails are heavier than any power of z.
     """
 
     centre: Floats
@@ -60,27 +61,49 @@ class Transport:
         return np.linalg.inv(np.eye(len(rest)) - rest)
 
     def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """`count` draws followed by their mirror images, and the log density of all."""
         points, log_density = np.empty((2, count, self.size)), np.empty((2, count))
         step = max(256, VALUES_IN_A_PIECE // (2 * self.size + 1))
         for start in range(0, count, step):
-            part = slice(start, start + step)
-            noise, log_density[:, part] = _defensive_noise(self.size, min(step, count - start), rng)
-            if self._is_plain:
-                steps = noise.T @ self.frame.T
-                points[0, part], points[1, part] = steps, -steps
-            else:
-                whitened, log_volume = self._push(noise)
-                points[:, part] = (whitened.T @ self.frame.T).reshape(2, -1, self.size)
-                log_density[:, part] -= log_volume.reshape(2, -1)
-        points += self.centre
-        return points.reshape(2 * count, self.size), log_density.ravel() - self._log_determinant
+            part, length = slice(start, start + step), min(step, count - start)
+            noise = _defensive_noise(self.size, length, rng)
+            images, log_volumes = self.mirror_images(noise)
+            points[:, part] = images.reshape(2, length, self.size)
+            log_density[:, part] = self.log_noise_density(noise) - log_volumes.reshape(2, length)
+        return points.reshape(2 * count, self.size), log_density.ravel()
+
+    def mirror_images(self, noise: Floats) -> tuple[Floats, Floats]:
+        """The points (2n, size) of noise (size, n) and then of its negative, and the log Jacobians."""
+        if self._is_plain:
+            steps = self.frame @ noise
+            steps, log_volumes = np.concatenate([steps, -steps], axis=1), np.zeros(2 * noise.shape[1])
+        else:
+            whitened, log_volumes = self._push(noise)
+            steps = self.frame @ whitened
+        steps += self.centre[:, None]
+        return np.ascontiguousarray(steps.T), log_volumes + self._log_determinant
+
+    def log_noise_density(self, noise: Floats) -> Floats:
+        if not self.size:
+            return np.zeros(noise.shape[1])
+        squares = noise * noise
+        radii, widest = squares.sum(axis=0), squares.max(axis=0)
+        # Everything is over the normal density of all but the widest axis, so that nothing overflows.
+        unit = -0.5 * (np.maximum(radii - widest, 0.0) + self.size * np.log(2 * np.pi))
+        spread = squares + 2 * ONE_AXIS_WIDTH**2
+        axes = (np.exp(np.maximum(squares - widest, -200.0) / 2) / (spread * np.sqrt(spread))).sum(axis=0)
+        axes *= ONE_AXIS_SHARE / self.size * ONE_AXIS_WIDTH**2 * np.sqrt(2 * np.pi)
+        near = unit + np.log(axes + (1 - ONE_AXIS_SHARE - ALL_AXES_SHARE) * np.exp(-np.minimum(widest, 400.0) / 2))
+        far = log_student(radii, self.size, 2.0, ALL_AXES_WIDTH) + np.log(ALL_AXES_SHARE)
+        total: Floats = np.maximum(near, far) + np.log(1 + np.exp(-np.minimum(np.abs(near - far), 60.0)))
+        return total
 
     def _push(self, noise: Floats) -> tuple[Floats, Floats]:
-        """The whitened points (size, 2n) of noise (size, n) and of its negative, and the log Jacobians."""
-        skew, right, left = self.shape[:, :1], np.exp(self.shape[:, 1:2]), np.exp(self.shape[:, 2:])
+        skew, (right, left, height) = self.shape[:, :1], np.exp(self.shape.T[1:, :, None])
         slope, bend = (right + left) / 2, (right - left) / 2
-        arc, width = np.arcsinh(noise), np.sqrt(1 + noise * noise)
-        level = np.concatenate([arc, -arc], axis=1) + (skew + bend)
+        noise = noise * (slope / height)
+        arc, width = np.arcsinh(noise), np.sqrt(1 + noise * noise) * (height / slope)
+        level = np.concatenate([arc, -arc], axis=1) + (slope * skew + bend)
         root = np.sqrt(level * level + right * left)
         angle = (slope * level - bend * root) / (right * left)
         whitened = np.sinh(angle)
@@ -102,27 +125,17 @@ class Transport:
 def plain(centre: Floats, frame: Floats, leads: int = 0) -> Transport:
     """The map that only shifts and scales."""
     size, terms = len(centre), np.zeros((len(centre), feature_count(leads)))
-    return Transport(centre, frame, leads, np.zeros((size, size)), terms, terms, np.zeros((size, 3)))
+    return Transport(centre, frame, leads, np.zeros((size, size)), terms, terms, np.zeros((size, 4)))
 
 
-def _defensive_noise(size: int, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Draws (size, count), most from a standard normal and the rest with the tails of t(2), and their log density."""
+def _defensive_noise(size: int, count: int, rng: np.random.Generator) -> Floats:
+    """Draws (size, count), most from a standard normal and the rest with the tails of t(2)."""
     noise, kind = rng.standard_normal((size, count)), rng.random(count)
-    if not size:
-        return noise, np.zeros(count)
-    one, every = np.flatnonzero(kind < ONE_AXIS_SHARE), np.flatnonzero(kind > 1 - ALL_AXES_SHARE)
-    noise[rng.integers(size, size=len(one)), one] *= ONE_AXIS_WIDTH / np.sqrt(rng.standard_exponential(len(one)))
+    one, every = np.flatnonzero(kind < ONE_AXIS_SHARE * (size > 0)), np.flatnonzero(kind > 1 - ALL_AXES_SHARE)
+    axes = (size * rng.random(len(one))).astype(np.int64)
+    noise[axes, one] *= ONE_AXIS_WIDTH / np.sqrt(rng.standard_exponential(len(one)))
     noise[:, every] *= ALL_AXES_WIDTH / np.sqrt(rng.standard_exponential(len(every)))
-    squares = noise * noise
-    radii, widest = squares.sum(axis=0), squares.max(axis=0)
-    # Everything is over the normal density of all but the widest axis, so that nothing overflows.
-    unit = -0.5 * (np.maximum(radii - widest, 0.0) + size * np.log(2 * np.pi))
-    spread = squares + 2 * ONE_AXIS_WIDTH**2
-    axes = (np.exp(np.maximum(squares - widest, -200.0) / 2) / (spread * np.sqrt(spread))).sum(axis=0)
-    axes *= ONE_AXIS_SHARE / size * ONE_AXIS_WIDTH**2 * np.sqrt(2 * np.pi)
-    near = unit + np.log(axes + (1 - ONE_AXIS_SHARE - ALL_AXES_SHARE) * np.exp(-np.minimum(widest, 400.0) / 2))
-    far = log_student(radii, size, 2.0, ALL_AXES_WIDTH) + np.log(ALL_AXES_SHARE)
-    return noise, np.maximum(near, far) + np.log(1 + np.exp(-np.minimum(np.abs(near - far), 60.0)))
+    return noise
 
 
 def feature_count(leads: int) -> int:

@@ -91,10 +91,8 @@ def report(outcomes: list[Outcome]) -> bool:
         means = np.abs([miss for each in own for name, miss in each.misses.items() if name.startswith("mean")])
         print(f"{sampler}: {np.mean(means < 2):.1%} of {len(means):,} means lie within two standard errors.")
         for level in ("0.1%", "99.9%"):
-            tails = [[miss for name, miss in each.misses.items() if name.startswith(level)] for each in own]
-            print(
-                f"{sampler}: the share under the {level} point misses by {np.mean(list(map(np.mean, tails))):+.2f} on average."
-            )
+            bias = np.mean([np.mean([z for name, z in each.misses.items() if name.startswith(level)]) for each in own])
+            print(f"{sampler}: the share under the {level} point misses by {bias:+.2f} standard errors on average.")
     wrong_seeds = [each.seed for each in trusted if each.worst > limit]
     print(f"Wrong: {wrong_seeds}. Not trusted: {[each.seed for each in outcomes if not each.trusted]}.")
     return not wrong_seeds and len(trusted) >= 0.98 * len(outcomes)

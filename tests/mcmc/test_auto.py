@@ -10,6 +10,7 @@ from scipy import stats
 
 import bayesdsl
 from bayesdsl.mcmc import pilot
+from bayesdsl.model.groups import Groups
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::bayesdsl.api.fit.UntrustworthyWarning")
 
@@ -84,6 +85,44 @@ def test_a_centred_funnel_has_its_neck_and_its_mouth() -> None:
     assert_follows(fit, "v", stats.norm(0, 3), ess=20_000)
 
 
+def test_groups_with_no_unknown_in_common() -> None:
+    fit = fitted("a[1:5] ~ normal(0, 2); y ~ normal(a, 2)", {"y": [3.0, 1.0, 0.0, -2.0, 5.0]})
+    assert_follows(fit, "a[1]", stats.norm(1.5, np.sqrt(2)))
+
+
+def test_correlated_effects_agree_with_nuts() -> None:
+    model = """R[1:2, 1:2] ~ lkj_corr(2); s[1:2] ~ half_normal(1); u[g, 1:2] ~ multi_normal(0, diag(s) @ R @ diag(s))
+        y ~ normal(u[g, 1] + u[g, 2] * x, 1)"""
+    data = {"g": [1, 1, 2, 2, 3, 3], "x": [0, 0.03, 0.57, 1.2, 1.6, 1.8], "y": [2.5, 0.4, 6, 1.25, 6, 3.1]}
+    auto, nuts = (fitted(model, data, sampler=sampler).run for sampler in ("auto", "nuts"))
+    assert "each group's effects" in auto.record.reason
+    gaps = np.abs(auto.draws.mean(axis=(0, 1)) - nuts.draws.mean(axis=(0, 1)))
+    assert (gaps <= 5 * np.hypot(auto.diagnostics.mcse, nuts.diagnostics.mcse) + 1e-12).all()
+
+
+def test_groups_that_are_not_as_the_model_says_are_not_integrated(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(Groups, "exactly_normal", True)
+    fit = fitted("a[1:3] ~ gamma(2, 1); y ~ poisson(a)", {"y": [0, 3, 1]})
+    assert_follows(fit, "a[1]", stats.gamma(2, scale=0.5))
+
+
+def test_more_peaks_than_can_be_listed_go_to_tempering() -> None:
+    fit = fitted("x[1:8] ~ normal(0.5, 2); y ~ normal(x^2, 0.5)", {"y": np.full(8, 4.0)}, draws=1000)
+    share = 1 / (1 + np.exp(-0.5))
+    assert fit.run.record.sampler == "tempering"
+    assert abs((fit.run.draws > 0).mean() - share) < 5 * np.sqrt(share * (1 - share) / 400 / 8)
+
+
+def test_a_prior_at_odds_with_the_data_gives_both_explanations() -> None:
+    y = 11.5 + np.random.default_rng(0).standard_normal(24)
+    fit = fitted("mu ~ normal(0, 1); s ~ half_cauchy(1); y ~ normal(mu, s)", {"y": y})
+    mu, s = np.linspace(-6, 15, 800)[:, None], np.geomspace(0.3, 60, 400)
+    mass = s * stats.norm.pdf(mu) * stats.cauchy.pdf(s) * np.exp(stats.norm.logpdf(y[:, None, None], mu, s).sum(0) + 60)
+    share = mass[mu[:, 0] < 6].sum() / mass.sum()
+    assert 0.02 < share < 0.98
+    assert abs((draws_of(fit, "mu") < 6).mean() - share) < 5 * np.sqrt(share * (1 - share) / 400)
+
+
 def test_many_unknowns_go_to_nuts() -> None:
     fit = fitted("x[1:500] ~ flat(); target += -0.5 * (x / (1:500))^2 - 0.5 * sum(x[1:2])^2")
     assert fit.run.record.reason == "nuts, because there are many unknowns"
@@ -103,9 +142,10 @@ IMPROPER = {
     "a straight ridge": ("a ~ flat(); b ~ flat(); c ~ normal(0, 1); y ~ normal(a + b + c * x, 1)", {"a", "b"}),
     "a curved ridge": ("a ~ flat(); b ~ flat(); y ~ normal(a * b, 1)", {"a", "b"}),
     "separation": ("b ~ flat(); z ~ bernoulli(inv_logit(b * x))", {"b"}),
-    "too few rows for a spread": ("a[1:3] ~ flat(); s ~ flat(lower=0); y[1:3] ~ normal(a, s)", {"s"}),
+    "too few rows for a spread": ("a[1:3] ~ flat(); s ~ flat(lower=0); y[1:3] ~ normal(a, s)", {"a[1]"}),
     "a perfect fit": ("b ~ normal(0, 5); s ~ half_normal(1); x ~ normal(b * twice, s)", {"s"}),
     "a spike": ("a ~ normal(0, 1); y ~ normal(a, 1); target += -2 * log(abs(a - 1))", {"a"}),
+    "a group with no events": ("a[1:4] ~ flat(); z ~ poisson(exp(a))", {"a[1]", "a[2]"}),
     "a plateau": ("u ~ flat(); y ~ normal(3 * inv_logit(u), 1)", {"u"}),
 }
 
@@ -123,6 +163,12 @@ def test_an_improper_posterior_is_refused_by_name(case: str) -> None:
 def test_a_long_ridge_that_ends_is_not_called_improper() -> None:
     fit = fitted("a ~ normal(0, 1e5); b ~ flat(); y ~ normal(a + b, 1)", {"y": [1.2, 2.9]})
     assert_follows(fit, "a", stats.norm(0, 1e5))
+
+
+def test_a_top_that_is_narrow_for_its_place_is_not_called_improper() -> None:
+    y = 1e9 + 0.01 * np.random.default_rng(0).standard_normal(40)
+    fit = fitted("m ~ flat(); s ~ flat(lower=0); y ~ normal(m, s)", {"y": y})
+    assert_follows(fit, "m", stats.t(38, y.mean(), y.std() / np.sqrt(38)))
 
 
 def test_tails_as_heavy_as_cauchy_are_not_called_improper() -> None:

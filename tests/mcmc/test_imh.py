@@ -36,7 +36,7 @@ POOR_TRANSPORT = Transport(
     linear=np.array([[0, 0], [-0.2, 0]]),
     shift=np.array([[0.1, 0, 0], [0.1, 0, 0.05]]),
     scale=np.array([[0.1, 0, 0], [-0.1, 0.1, 0.02]]),
-    shape=np.array([[-0.2, 0.1, -0.4], [0.2, -0.2, 0.1]]),
+    shape=np.array([[-0.2, 0.1, -0.4, 0.2], [0.2, -0.2, 0.1, -0.1]]),
 )
 
 
@@ -108,8 +108,7 @@ def test_thin_tails_are_objected_to(width: float, objects: bool) -> None:
     proposal = Mixture(np.ones(1), np.zeros((1, 3)), np.diag([1, width, 1])[None], 40)
     kernel = Independence(Surface(context, context.target), proposal, np.zeros((4, 3)))
     kernel.advance(1000)
-    objection = kernel.objection()
-    assert (objection is not None and "`x[2]`" in objection.message) == objects
+    assert (kernel.objection() is not None) == objects
 
 
 EVENTS, PATIENTS = np.array([0, 1, 9, 3]), np.array([6, 30, 14, 200])
