@@ -1,4 +1,4 @@
-"""Value and gradient of a logistic regression against NumPy's value alone, and compile time by the number of rows."""
+"""Value and gradient of a logistic regression against NumPy's value alone, and compile time, in CPU time."""
 
 import time
 import timeit
@@ -26,16 +26,16 @@ def compiled(x, y, *, batched=False):
 
 
 def best_time(call, number):
-    return min(timeit.repeat(call, number=number, repeat=15)) / number
+    return min(timeit.repeat(call, timer=time.process_time, number=number, repeat=15)) / number
 
 
 def main():
     for rows in (1_000, 1_000_000):
         x, y = simulate(rows)
         jit.forget()
-        start = time.perf_counter()
+        start = time.process_time()
         compiled(x, y)
-        print(f"compile, {rows:>9,} rows: {time.perf_counter() - start:.3f} s")
+        print(f"compile, {rows:>9,} rows: {time.process_time() - start:.3f} s")
 
     x, y = simulate(3_000)
     points = np.random.default_rng(0).normal(size=(256, COLUMNS))

@@ -1,4 +1,4 @@
-"""Compile time, and the cost of one gradient and of one density in a batch, for models of many kinds."""
+"""Compile time, and the cost of one gradient and of one density in a batch, in CPU time, for models of many kinds."""
 
 import sys
 import time
@@ -7,6 +7,7 @@ import timeit
 import numpy as np
 
 from bayesdsl import data, model, syntax
+from bayesdsl.codegen import jit
 from bayesdsl.errors import Source
 
 rng = np.random.default_rng(0)
@@ -123,14 +124,15 @@ def microseconds(function):
     points = 0.3 * normal(32, function.input_size)
     once = min(timeit.repeat(lambda: function(points), number=1, repeat=2))
     points = np.tile(points, (int(np.clip(0.002 / once, 1, 100)), 1))
-    return min(timeit.repeat(lambda: function(points), number=1, repeat=9)) / len(points) * 1e6
+    return min(timeit.repeat(lambda: function(points), timer=time.process_time, number=1, repeat=9)) / len(points) * 1e6
 
 
 def report(name, graph):
-    start = time.perf_counter()
+    jit.forget()
+    start = time.process_time()
     posterior = model.Posterior(graph)
     gradient = posterior.gradient()
-    compiling = time.perf_counter() - start
+    compiling = time.process_time() - start
     costs = [microseconds(each) for each in (gradient, posterior.density(), posterior.density(batched=True))]
     print(f"{name:<24}{gradient.input_size:>9}{compiling:>11.3f}" + "".join(f"{cost:>13.2f}" for cost in costs))
 
