@@ -8,6 +8,7 @@ from bayesdsl.errors import ModelError, did_you_mean, listing
 from bayesdsl.mcmc.settings import Settings
 
 SEEDS = 10**9
+ELSEWHERE = {"by": " Use `model.fit_by(column, data)`.", "out": " Use `.save(folder)` on the result."}
 
 
 class DataOptions(TypedDict, total=False):
@@ -40,7 +41,11 @@ def refuse_unknown(options: Mapping[str, Any], kind: type) -> None:
     known = kind.__annotations__
     for name in options:
         if name not in known:
-            hint = did_you_mean(name, known) or f" The options are {listing(known, most=len(known))}."
+            hint = (
+                ELSEWHERE.get(name)
+                or did_you_mean(name, known)
+                or f" The options are {listing(known, most=len(known))}."
+            )
             raise ModelError(f"there is no option `{name}`.{hint}")
 
 

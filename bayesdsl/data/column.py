@@ -27,7 +27,7 @@ from bayesdsl.errors import DataError, did_you_mean, listing
 Label = str | int | float
 
 # With more different values than this a column is a measurement, whose spelling nobody needs.
-MOST_SPELLINGS_KEPT = 1000
+MOST_SPELLINGS_KEPT = 200
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,11 @@ def make_table(
     if not chunks:
         raise DataError(f"{origin}: there are no rows of data under the header. Check that the export finished.")
     places = Places(f"{origin}:", np.array(lines, np.int64))
-    cells = {each: np.concatenate([chunk[:, at] for chunk in chunks]) for at, each in enumerate(names) if each}
+    whole = np.concatenate(chunks)
     del chunks
+    # Copies, so that an unused column is freed.
+    cells = {each: whole[:, at].copy() for at, each in enumerate(names) if each}
+    del whole
     _refuse_repeated_header(cells, places)
     _refuse_footer(cells, places, doubt_points)
     return Table(
@@ -92,8 +95,8 @@ def _refuse_footer(cells: dict[str, Texts], places: Places, doubt_points: bool) 
     length = len(places.lines)
     for row in range(max(length - FOOTER_ROWS, 2), length):
         filled = {name: column[row] for name, column in cells.items() if column[row] not in EMPTY}
-        numeric = [name for name, cell in filled.items() if is_numeral(cell)]
-        words = {name: cell for name, cell in filled.items() if name not in numeric}
+        words = {name: cell for name, cell in filled.items() if not is_numeral(cell)}
+        numeric = filled.keys() - words.keys()
         if any(not SUMMARY_LABEL.fullmatch(cell) for cell in words.values()):
             is_apart = places.lines[row] > places.lines[row - 1] + 1 and places.lines[1] == places.lines[0] + 1
             if len(filled) == 1 < len(cells) and is_apart and _is_new(cells, words, row):
