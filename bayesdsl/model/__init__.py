@@ -11,6 +11,7 @@ from bayesdsl.model.pointwise import (
     log_prior,
     own_scale_density,
     pointwise_log_likelihood,
+    unknowns_by_row,
 )
 from bayesdsl.model.posterior import Posterior
 from bayesdsl.model.sites import Variable
@@ -32,6 +33,7 @@ __all__ = [
     "pointwise_log_likelihood",
     "query",
     "simulate",
+    "unknowns_by_row",
     "wanted_names",
     "with_outcomes",
 ]

@@ -11,10 +11,11 @@ from bayesdsl.model.dimensions import Axes, Floats, shape_of
 from bayesdsl.model.spec import stabilized
 
 Output = tuple[ir.Expr, Axes]
+Values = Mapping[ir.Expr, Floats]
 
 VALUES_AT_ONCE = 1_000_000
 WORK_WORTH_COMPILING = 4e7
-STEPS_WORTH_COMPILING = 3_000
+STEPS_WORTH_COMPILING = 150
 
 
 class Batch:
@@ -24,25 +25,35 @@ class Batch:
         self._plain = [place for place, expr in enumerate(exprs) if not expr.is_random]
         nodes = ir.topological([exprs[place] for place in self._plain])
         self._inputs = [node for node in nodes if node.op == "symbol"]
-        self._steps = sum(node.detail.axis.length for node in nodes if node.op == "scan")
+        self._has_steps = sum(node.detail.axis.length for node in nodes if node.op == "scan") > STEPS_WORTH_COMPILING
         self._work = ir.work([exprs[place] for place in self._plain])
-        self._compiled: Function | None = None
+        self._compiled = self._compile() if self._has_steps and self._inputs else None
 
-    def __call__(
-        self, values: Mapping[ir.Expr, Floats], count: int, rng: np.random.Generator | None = None
-    ) -> list[Floats]:
+    def __call__(self, values: Values, count: int, rng: np.random.Generator | None = None) -> list[Floats]:
         """Each output with a leading axis of `count` draws, as each of `values` has."""
-        is_heavy = self._work * count > WORK_WORTH_COMPILING or self._steps > STEPS_WORTH_COMPILING
-        found = self._run_compiled(values, count) if is_heavy and self._inputs else {}
+        found = {}
+        if self._is_heavy(count):
+            layouts = [self._outputs[place][1] for place in self._plain]
+            found = dict(zip(self._plain, split(self._run_compiled(values, count), layouts), strict=True))
         rest = [place for place in range(len(self._outputs)) if place not in found]
         found.update(zip(rest, _interpret([self._outputs[place] for place in rest], values, count, rng), strict=True))
         return [found[place] for place in range(len(self._outputs))]
 
-    def _run_compiled(self, values: Mapping[ir.Expr, Floats], count: int) -> dict[int, Floats]:
-        outputs = [self._outputs[place] for place in self._plain]
-        self._compiled = self._compiled or compile_function(self._inputs, outputs, batched=bool(self._steps))
-        flat = self._compiled(joined([values[symbol] for symbol in self._inputs], count))
-        return dict(zip(self._plain, split(flat, [axes for _, axes in outputs]), strict=True))
+    def side_by_side(self, values: Values, count: int, rng: np.random.Generator) -> Floats:
+        """All the outputs, flattened, in one row for each draw."""
+        if self._is_heavy(count) and len(self._plain) == len(self._outputs):
+            return self._run_compiled(values, count)
+        return joined(self(values, count, rng), count)
+
+    def _is_heavy(self, count: int) -> bool:
+        return bool(self._inputs) and (self._has_steps or self._work * count > WORK_WORTH_COMPILING)
+
+    def _compile(self) -> Function:
+        return compile_function(self._inputs, [self._outputs[place] for place in self._plain], batched=self._has_steps)
+
+    def _run_compiled(self, values: Values, count: int) -> Floats:
+        self._compiled = self._compiled or self._compile()
+        return self._compiled(joined([values[symbol] for symbol in self._inputs], count))
 
 
 def joined(arrays: Sequence[Floats], count: int) -> Floats:

@@ -59,7 +59,7 @@ class Builder(Evaluator):
     """`simulated` are values to observe in place of the recorded ones."""
 
     def __init__(self, program: nodes.Program, catalog: Catalog, simulated: Mapping[str, Floats]) -> None:
-        super().__init__(catalog)
+        super().__init__(catalog, program.source)
         self.program, self._simulated = program, simulated
         self.outline = Outline(program, catalog.canonical)
         self.functions = self.outline.functions
@@ -297,4 +297,4 @@ def _unfixed(name: str, dims: Dims, piece: Piece, is_fixed: Flags) -> Piece:
             f"`{element}` is fixed with `=`, so it cannot also be drawn here. Leave it out of this statement's range.",
             piece.placed.left.span,
         )
-    return piece.only(~fixed.any(axis=1))
+    return piece.only(~fixed)

@@ -1,13 +1,13 @@
 """What the parts of the expression evaluator share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesdsl import ir
 from bayesdsl.data import Table
-from bayesdsl.errors import ModelError, Span
+from bayesdsl.errors import ModelError, Source, Span
 from bayesdsl.model.columns import Catalog
 from bayesdsl.model.dimensions import Dimension, Floats
 from bayesdsl.model.scope import Scope
@@ -32,9 +32,16 @@ class UnknownIndex:
 
 
 class Context(ABC):
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, source: Source) -> None:
+        self.source = source
         self.catalog, self.dims, self.gaps = catalog, catalog.dims, catalog.gaps
         self.summaries: dict[SummaryKey, Floats] = {}
+        self.pooled: dict[SummaryKey, Value] = {}
+        """The model's own summaries of unknowns. New rows use the fitted ones, so that no row depends on the others."""
+        self.resized: dict[ir.Expr, ir.Expr] = {}
+        """On new rows, `size(x)` is the fitted number in arithmetic, and their own in a range or an index."""
+        self.is_fitted = False
+        """Whether the rows are new ones, so that the model is past changing."""
         self.steps: set[ir.Expr] = set()
         """Comparisons and roundings of unknowns, where a density may jump."""
         self.as_recorded: dict[ir.Expr, ir.Expr] = {}
@@ -88,7 +95,7 @@ class Context(ABC):
 
     def whole(self, node: nodes.Expression, scope: Scope, use: str) -> ir.Expr:
         """One whole number from data, which may differ between the passes of a loop."""
-        value = self.data(node, scope, use)
+        value = self.as_position(self.data(node, scope, use))
         if value.dims:
             raise ModelError(f"{use} must be one number, but {describe_value(node.span, value)}.", node.span)
         numbers = known(value.expr)[0]
@@ -96,6 +103,9 @@ class Context(ABC):
         if wrong.size:
             raise ModelError(f"{use} must be a whole number, but `{short(node.span)}` is {wrong[0]:g}.", node.span)
         return value.expr
+
+    def as_position(self, value: Value) -> Value:
+        return replace(value, expr=ir.substitute([value.expr], self.resized)[0]) if self.resized else value
 
     def refuse_position_after_drop(self, dim: Dimension, span: Span) -> None:
         if dim.kind == "rows" and any(dim.table is table for table in self.catalog.shortened):

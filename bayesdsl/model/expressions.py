@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl import ir, limits
 from bayesdsl.data import Table
-from bayesdsl.errors import ModelError, Span
+from bayesdsl.errors import ModelError, Source, Span
 from bayesdsl.model import functions, matrices
 from bayesdsl.model.arguments import bind_arguments
 from bayesdsl.model.columns import Catalog
@@ -36,8 +36,8 @@ ARITHMETIC: dict[str, Callable[[ir.Expr, ir.Expr], ir.Expr]] = {
 class Evaluator(Context):
     """Everything but what a name means, which depends on how far the model has been built."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        super().__init__(catalog)
+    def __init__(self, catalog: Catalog, source: Source) -> None:
+        super().__init__(catalog, source)
         self.functions: dict[str, nodes.FunctionDefinition] = {}
         self._expanded = 0
 
@@ -85,7 +85,8 @@ class Evaluator(Context):
                 return within_levels(self, key.cells(), node.span, scope)
         if isinstance(node, nodes.Name) and joined is not None:
             scope = replace(scope, home=joined)
-        return self.evaluate(node, scope)
+        index = self.evaluate(node, scope)
+        return self.as_position(index) if isinstance(index, Value) else index
 
     def _label(self, node: nodes.Text) -> Cells:
         def refuse() -> ir.Expr:

@@ -1,6 +1,6 @@
 """Running the model forwards: predictions, simulations and questions about saved draws."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,6 +13,7 @@ from bayesdsl.errors import ModelError, Source, Span, UserError
 from bayesdsl.model.batches import Batch, Output
 from bayesdsl.model.builder import Recursion
 from bayesdsl.model.checks import refuse_gaps
+from bayesdsl.model.density import stable
 from bayesdsl.model.dimensions import Dimension, Floats, Integers, axes_of, check_size
 from bayesdsl.model.faults import broken_requirement
 from bayesdsl.model.graph import Graph
@@ -21,7 +22,8 @@ from bayesdsl.model.observing import Outcome
 from bayesdsl.model.pieces import assemble
 from bayesdsl.model.recursion import solve
 from bayesdsl.model.scope import Scope
-from bayesdsl.model.sites import Site
+from bayesdsl.model.sites import Site, Term
+from bayesdsl.model.summing import sum_out
 from bayesdsl.model.values import Labelled, Value, compact
 from bayesdsl.syntax import parse_expression
 
@@ -55,25 +57,24 @@ def with_draws(
     known: Collection[ir.Expr],
     sites: Sequence[Site] = (),
     recursions: Sequence[Recursion] = (),
+    draw: Callable[[Site], ir.Expr] = drawn,
 ) -> list[ir.Expr]:
     """The expressions with every unknown that is not `known` drawn. `sites` stand in for the graph's own."""
     by_symbol = {site.value: site for site in sites or graph.sites}
     bodies = {each.symbol: each.body for each in recursions}
-    needed: set[ir.Expr] = set()
+    needed: dict[ir.Expr, ir.Expr] = {}
     stack = [symbol for expr in exprs for symbol in expr.symbols]
     while stack:
         symbol = stack.pop()
         if symbol in graph.builder.unspecified:
             raise graph.builder.unspecified[symbol]
         if symbol not in known and symbol not in needed:
-            needed.add(symbol)
-            stack.extend(bodies[symbol].symbols if symbol in bodies else by_symbol[symbol].spec.symbols)
-    chosen = [site for symbol, site in by_symbol.items() if symbol in needed]
-    for site in chosen:
-        _check_new(graph, site)
-    definitions = {site.value: drawn(site) for site in chosen} | {s: bodies[s] for s in bodies if s in needed}
-    spans = {site.value: site.span for site in chosen} | {each.symbol: each.span for each in recursions}
-    return ir.substitute(exprs, solve(definitions, spans))
+            if symbol not in bodies:
+                _check_new(graph, by_symbol[symbol])
+            needed[symbol] = bodies[symbol] if symbol in bodies else draw(by_symbol[symbol])
+            stack.extend(needed[symbol].symbols)
+    spans = {symbol: site.span for symbol, site in by_symbol.items()} | {each.symbol: each.span for each in recursions}
+    return ir.substitute(exprs, solve({symbol: needed[symbol] for symbol in spans if symbol in needed}, spans))
 
 
 def _check_new(graph: Graph, site: Site) -> None:
@@ -137,10 +138,10 @@ def _replicated(graph: Graph, name: str, rows: Integers | None) -> Value:
     shape = observation.event_shape
     dims = (Dimension("observation", np.arange(len(rows)), "plain"), *outcome.dims[len(outcome.dims) - len(shape) :])
     positions = np.arange(len(rows) * int(np.prod(shape))).reshape(len(rows), *shape)
-    parts = [
-        (drawn(site), site.axes, positions[places].reshape(site.positions.shape))
-        for site, places in observation.parts(rows)
-    ]
+    parts = []
+    for whole, subset, places in observation.parts(rows):
+        site = whole if subset is None else whole.restricted(subset)
+        parts.append((drawn(site), site.axes, positions[places].reshape(site.positions.shape)))
     return Value(assemble(dims, parts), dims)
 
 
@@ -192,9 +193,36 @@ def query(graph: Graph, text: str, draws: Draws, rng: np.random.Generator) -> La
         raise ModelError("this has no fixed length.", node.span)
     builder.gaps.refuse([value.expr], node.span)
     values = site_values(graph.sites, draws)
-    (expr,) = with_draws(graph, [value.expr], values)
+    (expr,) = with_draws(graph, [value.expr], values, draw=_given_new_outcomes(graph, node.span))
     count = len(next(iter(draws.values())))
     return Labelled(_evaluated([(expr, value.axes)], values, count, rng, node.span)[0], value.dims, value.is_truth)
+
+
+def _given_new_outcomes(graph: Graph, span: Span) -> Callable[[Site], ir.Expr]:
+    """How to draw a site. A new patient's hidden class follows from that patient's results, if the rows have them."""
+    fresh = {site.value: site for site in graph.sites if not site.is_saved}
+    observed = [site for site in graph.observed if site.symbols & fresh.keys()]
+    informed = [fresh[symbol] for site in observed for symbol in site.symbols if symbol in fresh]
+    for site in informed:
+        informed += [fresh[each] for each in site.symbols if each in fresh and fresh[each] not in informed]
+    informed = [site for site in fresh.values() if site in informed]
+    terms = [Term(site.log_density(), site.batch, site.span) for site in (*informed, *observed)]
+    _, given = sum_out(stable(terms), [site for site in informed if site.spec.law.discrete])
+
+    def draw(site: Site) -> ir.Expr:
+        if site not in informed:
+            return drawn(site)
+        if len(given) < len(informed):
+            raise ModelError(
+                f"the new rows give `{observed[0].name}`, which says something of their own `{site.name}`, and saved "
+                "draws cannot take that in. Add the rows to the data and fit again, or leave that column out.",
+                span,
+            )
+        for each in observed:
+            _check_new(graph, each)
+        return given[site.value]
+
+    return draw
 
 
 def _evaluated(

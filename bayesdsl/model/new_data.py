@@ -11,7 +11,9 @@ from bayesdsl.errors import DataError, ModelError, UserError, did_you_mean, list
 from bayesdsl.model.builder import Builder
 from bayesdsl.model.columns import Catalog, Source
 from bayesdsl.model.dimensions import Dimension, Integers, axes_of, label_array
+from bayesdsl.model.pieces import Piece
 from bayesdsl.model.scope import Scope
+from bayesdsl.model.spec import MODIFIERS, Spec
 from bayesdsl.model.values import Operand, Value, numeric
 from bayesdsl.syntax import nodes
 
@@ -87,6 +89,24 @@ def _implied(fitted: Builder, dataset: Dataset) -> tuple[Table, ...]:
     return ()
 
 
+def _require_same_by_level(old: Table, new: Table, level: str, name: str) -> None:
+    def pairs(table: Table) -> list[tuple[object, object]]:
+        cells = []
+        for column in (table.columns[level], table.columns[name]):
+            codes, labels = column.labels()
+            cells.append([None if code < 0 else labels[code] for code in codes.tolist()])
+        return list(zip(*cells, strict=True))
+
+    seen = set(pairs(old))
+    fitted = dict(seen)
+    for row, (label, value) in enumerate(pairs(new) if len(fitted) == len(seen) else ()):
+        if value is not None and fitted.get(label, value) != value:
+            raise DataError(
+                f"{new.place(row)}: `{name}` is `{value}`, but `{level}` `{label}` was fitted with `{fitted[label]}`, "
+                f"and a fitted level cannot change. Correct it; or use a new label, and pass --new {level}."
+            )
+
+
 def _counterpart(fitted: Builder, table: Table) -> Table | None:
     def likeness(other: Table) -> tuple[int, bool]:
         used = {source.name for source in fitted.catalog.sources.values() if source.table is other}
@@ -116,9 +136,10 @@ class NewBuilder(Builder):
     def __init__(self, fitted: Builder, dataset: Dataset, new: Collection[str]) -> None:
         catalog = NewCatalog(fitted, dataset, new)
         super().__init__(fitted.program, catalog, {})
-        self.fitted, self.is_subset = fitted, True
+        self.fitted, self.is_subset, self.is_fitted, self.pooled = fitted, True, True, fitted.pooled
         self.new_rows = catalog.rows[0] if catalog.replaced else None
         self.summaries, self.patterns, self.derived_levels = fitted.summaries, fitted.patterns, fitted.derived_levels
+        self._replaced = catalog.replaced
         self.failures: dict[str, UserError] = {}
         self._old_rows = [fitted.catalog.rows_of(table) for table in catalog.replaced.values() if table is not None]
         self._changed = {
@@ -134,6 +155,7 @@ class NewBuilder(Builder):
         self._grown = self._growing(new)
 
     def build(self) -> None:
+        self._refuse_changed_groups()
         renewed = []
         for group in self.fitted.order():
             if not any([self._must_renew(name) for name in group]):  # noqa: C419  (each call also records a change)
@@ -177,6 +199,42 @@ class NewBuilder(Builder):
             return super().undefined(node)
         near = did_you_mean(node.name, self.catalog.names()) or " Add it."
         return DataError(f"the new data has no column `{node.name}`, which this needs.{near}", node.span)
+
+    def _spec(self, piece: Piece) -> Spec:
+        """How a new row would be censored or weighted need not be known in order to predict it."""
+        call = piece.placed.call
+        keywords = tuple(each for each in call.keywords if each.name not in MODIFIERS or self._can_read(each.value))
+        statement = nodes.Tilde(piece.placed.statement.span, piece.placed.left, replace(call, keywords=keywords))
+        return super()._spec(replace(piece, placed=replace(piece.placed, statement=statement)))
+
+    def _can_read(self, node: nodes.Expression) -> bool:
+        names = self.outline.uses([node])
+        return not any(
+            name in self.failures or (self.fitted.catalog.has(name) and not self.catalog.has(name)) for name in names
+        )
+
+    def _refuse_changed_groups(self) -> None:
+        """A fitted level keeps its fitted values, so a new row that says otherwise would be quietly overruled."""
+        for level in sorted(self.level_names):
+            statements = (placed for each in self.outline.names.values() for placed in each.all)
+            names = self.outline.uses(
+                [
+                    p.statement
+                    for p in statements
+                    if level in self.outline.shape_uses(p) and p.left.name.name not in self.fitted.observed
+                ]
+            )
+            for name in names:
+                whole = self.outline.names[name].assignments if name in self.outline.names else []
+                names += [
+                    each
+                    for each in self.outline.uses([p.statement for p in whole if not p.left.indices])
+                    if each not in names
+                ]
+            for table, old in self._replaced.items():
+                if old is not None and level in table.columns and level in old.columns:
+                    for name in (each for each in names if each in table.columns and each in old.columns):
+                        _require_same_by_level(old, table, level, name)
 
     def _growing(self, new: Collection[str]) -> dict[str, Dimension]:
         """The fitted levels of each column that has unseen ones."""

@@ -81,8 +81,8 @@ class Observation:
     def place(self, element: int) -> str:
         return self.outcome.statements[0].place(int(self._firsts[self._order[element]]))
 
-    def parts(self, rows: Integers | None) -> list[tuple[Site, Integers]]:
-        """Sites that cover just these elements, each with the places in `rows` that it fills."""
+    def parts(self, rows: Integers | None) -> list[tuple[Site, Subset | None, Integers]]:
+        """The sites that have these elements, each with which of its draws they are and their places in `rows`."""
         wanted = self._order if rows is None else self._order[rows]
         found, start = [], 0
         for site in self.outcome.observed:
@@ -91,7 +91,7 @@ class Observation:
             own = wanted[places] - start
             if len(own):
                 is_whole = np.array_equal(own, np.arange(count))
-                found.append((site if is_whole else site.restricted(Subset.of(site.batch, own)), places))
+                found.append((site, None if is_whole else Subset.of(site.batch, own), places))
             start += count
         return found
 

@@ -159,7 +159,7 @@ def _piece(context: Context, dims: Dims, placed: Placed, scope: Scope) -> Piece:
     exists = piece.by_draw(ir.value_of(valid, axes) != 0)
     if (exists.any(axis=1) != exists.all(axis=1)).any():
         raise ModelError("a vector outcome needs the same length in every pass of its loop.", placed.left.span)
-    return piece if exists.all() else piece.only(exists.all(axis=1))
+    return piece if exists.all() else piece.only(exists)
 
 
 def _by_draw(piece: Piece, empty: Flags) -> tuple[int, Flags]:

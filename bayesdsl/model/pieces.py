@@ -60,8 +60,9 @@ class Piece:
         """Flags along the axes, with a row for each draw."""
         return flags.reshape(math.prod(flags.shape[: self.leading]), math.prod(flags.shape[self.leading :]))
 
-    def only(self, draws: Flags) -> "Piece":
-        subset = Subset.of(self.axes[: self.leading], np.flatnonzero(draws))
+    def only(self, cells: Flags) -> "Piece":
+        """Just the draws whose cells, as `by_draw` lays them out, are all flagged."""
+        subset = Subset.of(self.axes[: self.leading], np.flatnonzero(cells.all(axis=1)))
         return replace(self, positions=subset.positions(self.positions, len(self.axes) - self.leading), subset=subset)
 
 

@@ -1,6 +1,8 @@
 """Log densities on the model's own scale, from the statements as they were written."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,21 +15,48 @@ from bayesdsl.model.compress import compress
 from bayesdsl.model.dimensions import Floats, Integers
 from bayesdsl.model.forward import Draws, site_values
 from bayesdsl.model.graph import Graph
-from bayesdsl.model.sites import Site
+from bayesdsl.model.sites import Site, Term
 from bayesdsl.model.spec import stabilized
+from bayesdsl.model.summing import without_own_class
 
 
-def pointwise_log_likelihood(graph: Graph, draws: Draws, name: str, rows: Integers | None = None) -> Floats:
-    """Shape (draws, recorded elements of `name`, or `rows` of them)."""
-    observation, count = graph.observations[name], _count(draws)
-    parts = observation.parts(rows)
-    found = Batch([(site.log_density(), site.batch) for site, _ in parts])(site_values(graph.sites, draws), count)
+def pointwise_log_likelihood(
+    graph: Graph, draws: Draws, name: str, rows: Integers | None = None, *, is_weighted: bool = True
+) -> Floats:
+    """Shape (draws, recorded elements of `name`, or `rows` of them). Unweighted, each is one of a row's copies."""
+    count, parts, outputs = _count(draws), graph.observations[name].parts(rows), []
+    for site, subset, _ in parts:
+        term = _own_term(graph, site, is_weighted)
+        outputs.append((term, site.batch) if subset is None else (subset.expr(term), (subset.axis,)))
+    found = Batch(outputs)(site_values(graph.sites, draws), count)
     if len(parts) == 1:
         return found[0].reshape(count, -1)
-    result = np.empty((count, sum(len(places) for _, places in parts)))
-    for (_, places), values in zip(parts, found, strict=True):
+    result = np.empty((count, sum(len(places) for _, _, places in parts)))
+    for (_, _, places), values in zip(parts, found, strict=True):
         result[:, places] = values.reshape(count, -1)
     return result
+
+
+def unknowns_by_row(graph: Graph, name: str) -> list[str]:
+    """Unknowns with an element for each observation, which its pointwise likelihood takes as given."""
+    observation = graph.observations[name]
+    left = {symbol for site in observation.outcome.observed for symbol in _own_term(graph, site, True).symbols}
+    names = dict.fromkeys(site.name for site in graph.latent if site.value in left)
+    return [each for each in names if math.prod(graph.variables[each].shape) >= len(observation.elements) > 1]
+
+
+def _own_term(graph: Graph, site: Site, is_weighted: bool) -> ir.Expr:
+    """A row's own hidden class is summed out: given its class, a row would seem far better predicted than it is."""
+    if not is_weighted and "weight" in site.spec.modifiers:
+        modifiers = {key: each for key, each in site.spec.modifiers.items() if key != "weight"}
+        own = Term(replace(site.spec, modifiers=modifiers).log_density(site.value), site.batch, site.span)
+    else:
+        own = Term(site.log_density(), site.batch, site.span)
+    hidden = [each for each in graph.latent if each.spec.law.discrete and each.value in site.symbols]
+    symbols = {each.value for each in hidden}
+    others = [each for each in (*graph.latent, *graph.observed) if each is not site and each.symbols & symbols]
+    terms = [*(Term(each.log_density(), each.batch, each.span) for each in others), *graph.builder.targets]
+    return without_own_class(own, terms, hidden)
 
 
 def log_prior(graph: Graph, draws: Draws) -> dict[str, Floats]:

@@ -125,7 +125,7 @@ class Posterior:
 
     def report(self, points: Floats, rng: np.random.Generator) -> Floats:
         batch = self._compiler.once(self._key("report"), self._report)
-        return joined(batch(self._density.by_symbol(points), len(points), rng), len(points))
+        return batch.side_by_side(self._density.by_symbol(points), len(points), rng)
 
     def place(self, values: Mapping[str, float | Sequence[float]], point: Floats) -> Floats:
         return placed(self._density, values, point)

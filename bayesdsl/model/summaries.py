@@ -94,18 +94,30 @@ def reduce(context: Context, call: nodes.Call, node: nodes.Expression, scope: Sc
     key = (call.function.name, call.span, scope.calls)
     if key in context.summaries and context.summaries[key].ndim == 0:
         return Value(ir.data(context.summaries[key], ()))
+    if key in context.pooled:
+        return context.pooled[key]
     value = numeric(array(context, call, node, scope))
     result = REDUCTIONS[call.function.name](Elements.of(value))
     # Inside a loop over rows, `sum(X[i])` belongs to its row and is no summary of the table.
     if ir.is_constant(result) and (not result.axes or any(dim.table is not None for dim in value.dims)):
         context.gaps.refuse([ir.where(Elements.of(value).valid & scope.taken, value.expr, 0.0)], node.span)
         return Value(_frozen(context, key, ir.in_order(result.axes), lambda: known(result)[0]))
+    if not result.axes and (scope.calls or (call.span,))[0].source == context.source and not context.is_fitted:
+        context.pooled[key] = Value(result)
     return Value(result)
 
 
 def size(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Value:
     operand = array(context, call, node, scope)
-    return Value(Elements.of(Value(ir.const(1), operand.dims)).total(1.0))
+    count, key = Elements.of(Value(ir.const(1), operand.dims)).total(1.0), ("size", call.span, scope.calls)
+    is_data = isinstance(operand, Cells) or ir.is_constant(operand.expr)
+    if count.axes or not (is_data or key in context.summaries):
+        return Value(count)
+    if context.summaries.setdefault(key, known(count)[0]) == known(count)[0]:
+        return Value(count)
+    fitted = ir.data(context.summaries[key], ())
+    context.resized[fitted] = count
+    return Value(fitted)
 
 
 def rescale(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Value:

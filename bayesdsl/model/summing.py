@@ -6,8 +6,9 @@ each value at once, along one more axis.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -42,6 +43,13 @@ class Unknown:
     state: ir.Axis
     lowest: float
 
+    @cached_property
+    def tags(self) -> dict[ir.Expr, ir.Expr]:
+        return {site.value: ir.data(site.positions, site.axes) for site in self.sites}
+
+    def at_every_value(self, expr: ir.Expr) -> ir.Expr:
+        return _possible(ir.substitute([expr], dict.fromkeys(self.tags, ir.iota(self.state) + self.lowest))[0])
+
     def at(self, site: Site, array: ir.Expr) -> ir.Expr:
         return ir.take(array, self.places(site.positions, site.axes))
 
@@ -64,6 +72,28 @@ class Unknown:
 def sum_out(terms: list[Term], sites: Sequence[Site]) -> tuple[list[Term], dict[ir.Expr, ir.Expr]]:
     """The terms without the unknowns that can be summed, and for each of those a draw given what is left."""
     drawn: dict[ir.Expr, ir.Expr] = {}
+    for unknown in _unknowns(sites):
+        summed = _sum(unknown, [term for term in terms if term.expr.symbols & unknown.tags.keys()])
+        if summed is not None:
+            terms = [term for term in terms if not term.expr.symbols & unknown.tags.keys()] + summed[0]
+            drawn.update({site.value: unknown.at(site, summed[1] + unknown.lowest) for site in unknown.sites})
+    return terms, drawn
+
+
+def without_own_class(own: Term, others: Sequence[Term], sites: Sequence[Site]) -> ir.Expr:
+    """`own`, averaged over a discrete unknown of which each element has its own, as the `others` weigh its values."""
+    for unknown in _unknowns(sites):
+        mine, *rest = _readers(unknown, [own, *(term for term in others if term.expr.symbols & unknown.tags.keys())])
+        read = mine.last[mine.last >= 0]
+        if len(np.unique(read)) == len(read) and not any((each.first < each.last).any() for each in (mine, *rest)):
+            scores = ir.take(_scores(unknown, rest), unknown.places(mine.last, own.axes))
+            joint = ir.log_sum_exp(scores + unknown.at_every_value(own.expr), unknown.state)
+            return ir.where(compact(mine.last >= 0, own.axes), joint - ir.log_sum_exp(scores, unknown.state), own.expr)
+    return own.expr
+
+
+def _unknowns(sites: Sequence[Site]) -> Iterator[Unknown]:
+    """Those with few enough values, in the order to sum them in."""
     supports = ranges(sites)
     by_name: dict[str, list[Site]] = {}
     for site in sites:
@@ -76,40 +106,39 @@ def sum_out(terms: list[Term], sites: Sequence[Site]) -> tuple[list[Term], dict[
     for name in sorted(names, key=lambda name: -sum(site.positions.size for site in by_name[name])):
         own = by_name[name]
         low, high = min(supports[site][0] for site in own), max(supports[site][1] for site in own)
-        if not 0 <= high - low < MOST_VALUES:
-            continue
-        unknown = Unknown(own, axes_of(own[0].dims), ir.Axis("state", int(high - low) + 1, high - low < 8), low)
-        symbols = {site.value for site in own}
-        touching = [term for term in terms if term.expr.symbols & symbols]
-        summed = _sum(unknown, touching)
-        if summed is not None:
-            terms = [term for term in terms if not term.expr.symbols & symbols] + summed[0]
-            drawn.update({site.value: unknown.at(site, summed[1] + low) for site in own})
-    return terms, drawn
+        if 0 <= high - low < MOST_VALUES:
+            yield Unknown(own, axes_of(own[0].dims), ir.Axis("state", int(high - low) + 1, high - low < 8), low)
+
+
+def _readers(unknown: Unknown, terms: Sequence[Term]) -> list[Reader]:
+    reads = elements_read([(term.expr, term.axes) for term in terms], unknown.tags)
+    return [Reader(term, first, last) for term, (first, last) in zip(terms, reads, strict=True)]
+
+
+def _scores(unknown: Unknown, readers: Sequence[Reader]) -> ir.Expr:
+    """For each element and each of its values, the sum of all that reads that element alone."""
+    scores = _only_first_state_where_absent(unknown)
+    for reader in readers:
+        alone = np.where(reader.first == reader.last, reader.last, NOTHING)
+        if (alone >= 0).any():
+            scores += unknown.onto_grid(unknown.at_every_value(reader.term.expr), alone, reader.term.axes)
+    return scores
 
 
 def _sum(unknown: Unknown, terms: Sequence[Term]) -> tuple[list[Term], ir.Expr] | None:
-    tags = {site.value: ir.data(site.positions, site.axes) for site in unknown.sites}
-    reads = elements_read([(term.expr, term.axes) for term in terms], tags)
-    readers = [Reader(term, first, last) for term, (first, last) in zip(terms, reads, strict=True)]
+    readers = _readers(unknown, terms)
     pairs = [reader for reader in readers if (reader.first < reader.last).any()]
     values = unknown.state.length ** (2 if pairs else 1)
     if values > CHEAP_VALUES and values * ir.work([term.total for term in terms]) > MOST_WORK:
         return None
     along = _chain_axis(unknown, pairs) if pairs else None
-    if pairs and (along is None or not all(_reads_only_neighbours(unknown, pair, along, tags) for pair in pairs)):
+    if pairs and (along is None or not all(_reads_only_neighbours(unknown, pair, along) for pair in pairs)):
         return None
-    value = ir.iota(unknown.state) + unknown.lowest
-    every = {site.value: value for site in unknown.sites}
-    scores, rest = _only_first_state_where_absent(unknown), []
-    for reader in readers:
-        expr, axes = _possible(ir.substitute([reader.term.expr], every)[0]), reader.term.axes
-        alone = np.where(reader.first == reader.last, reader.last, NOTHING)
-        if (alone >= 0).any():
-            scores += unknown.onto_grid(expr, alone, axes)
-        if (reader.last < 0).any():
-            untouched = ir.where(compact(reader.last < 0, axes), ir.take(expr, {unknown.state: 0.0}), 0.0)
-            rest.append(replace(reader.term, expr=untouched, site=None))
+    scores, rest = _scores(unknown, readers), []
+    for reader in (reader for reader in readers if (reader.last < 0).any()):
+        untouched = ir.take(unknown.at_every_value(reader.term.expr), {unknown.state: 0.0})
+        only = ir.where(compact(reader.last < 0, reader.term.axes), untouched, 0.0)
+        rest.append(replace(reader.term, expr=only, site=None))
     span = unknown.sites[0].span
     if along is None:
         summed = Term(ir.log_sum_exp(scores, unknown.state), unknown.grid, span)
@@ -148,10 +177,10 @@ def _chain_axis(unknown: Unknown, pairs: Sequence[Reader]) -> ir.Axis | None:
     return None
 
 
-def _reads_only_neighbours(unknown: Unknown, pair: Reader, along: ir.Axis, tags: Mapping[ir.Expr, ir.Expr]) -> bool:
+def _reads_only_neighbours(unknown: Unknown, pair: Reader, along: ir.Axis) -> bool:
     """Whether no element that lies between the first and the last, in another chain, is read too."""
     stride = _stride(unknown, along)
-    chains = {symbol: ir.mod(tag, float(stride)) for symbol, tag in tags.items()}
+    chains = {symbol: ir.mod(tag, float(stride)) for symbol, tag in unknown.tags.items()}
     ((first, last),) = elements_read([(pair.term.expr, pair.term.axes)], chains)
     return stride == 1 or bool((first >= last).all())
 

@@ -18,10 +18,10 @@ class LeftOut:
     weights: Floats
 
 
-def leave_one_out(log_likelihood: Floats, efficiency: float) -> LeftOut:
-    """`log_likelihood` is (draw, observation)."""
+def leave_one_out(log_likelihood: Floats, efficiency: float, share: Floats | float = 1.0) -> LeftOut:
+    """`log_likelihood` is (draw, observation), of which the fit holds `share`: under 1 for a light weight."""
     by_row = np.ascontiguousarray(log_likelihood.T)
-    weights, pareto_k = smoothed_weights(-by_row, efficiency)
+    weights, pareto_k = smoothed_weights(-by_row * np.reshape(share, (-1, 1)), efficiency)
     with np.errstate(all="ignore"):
         top = by_row.max(axis=1)
         elpd = top + np.log(np.einsum("ij,ij->i", weights, np.exp(by_row - top[:, None])))

@@ -28,9 +28,14 @@ def every_row(graph: Graph, name: str) -> Integers:
     return np.arange(len(graph.observations[name].elements))
 
 
-def log_likelihoods(graph: Graph, draws: Mapping[str, Floats], count: int, name: str, rows: Integers) -> Floats:
+def log_likelihoods(
+    graph: Graph, draws: Mapping[str, Floats], count: int, name: str, rows: Integers, is_weighted: bool = True
+) -> Floats:
     """Shape (draw, row)."""
-    return np.concatenate([pointwise_log_likelihood(graph, draws, name, part) for part in blocks(rows, count)], axis=1)
+    parts = [
+        pointwise_log_likelihood(graph, draws, name, part, is_weighted=is_weighted) for part in blocks(rows, count)
+    ]
+    return np.concatenate(parts, axis=1)
 
 
 def replicates(

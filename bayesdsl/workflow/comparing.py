@@ -1,18 +1,17 @@
 """Models ranked by how well they predict each observation from the others."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bayesdsl.errors import ModelError, did_you_mean, listing
 from bayesdsl.mcmc.target import Floats
-from bayesdsl.model import Observation
+from bayesdsl.model import Observation, unknowns_by_row
 from bayesdsl.results import Run, Table, Verdict
 from bayesdsl.results.digits import rounded
 from bayesdsl.results.loo import efficiency, leave_one_out
 from bayesdsl.results.pareto import largest_reliable_shape
-from bayesdsl.results.pointwise import affordable_draws, blocks, every_row, log_likelihoods
+from bayesdsl.results.pointwise import affordable_draws, blocks, log_likelihoods
 from bayesdsl.results.table import aligned
 from bayesdsl.results.verdict import inherited
 
@@ -53,16 +52,18 @@ def compare(runs: Mapping[str, Run], outcomes: Sequence[str] = ()) -> tuple[Comp
     for name, observations in others:
         _require_same(first, reference, name, observations)
     scores = {name: _score(run, sorted(reference)) for name, run in runs.items()}
-    order = sorted(scores, key=lambda name: -np.nan_to_num(scores[name][0].sum(), nan=-np.inf))
+    weights = np.concatenate([_weights(reference[name]) for name in sorted(reference)])
+    weights = weights[weights > 0]
+    order = sorted(scores, key=lambda name: -np.nan_to_num(scores[name][0] @ weights, nan=-np.inf))
     elpd = np.array([scores[name][0] for name in order])
     with np.errstate(invalid="ignore"):
         differences = elpd - elpd[0]
     columns = {
         "name": order,
-        "elpd": elpd.sum(axis=1),
-        "se": _standard_errors(elpd),
-        "elpd_diff": differences.sum(axis=1),
-        "se_diff": _standard_errors(differences),
+        "elpd": elpd @ weights,
+        "se": _standard_errors(elpd, weights),
+        "elpd_diff": differences @ weights,
+        "se_diff": _standard_errors(differences, weights),
         "high_k": [len(scores[name][1]) for name in order],
     }
     notes = [
@@ -71,7 +72,7 @@ def compare(runs: Mapping[str, Run], outcomes: Sequence[str] = ()) -> tuple[Comp
         for name in order
         if (places := scores[name][1])
     ]
-    return Comparison(columns, notes + _cautions(observed)), inherited(runs)
+    return Comparison(columns, notes + _cautions(runs, observed)), inherited(runs)
 
 
 def _scored(name: str, run: Run, outcomes: Sequence[str]) -> dict[str, Observation]:
@@ -115,34 +116,44 @@ def _require_same(first: str, ours: Mapping[str, Observation], second: str, thei
 
 
 def _score(run: Run, outcomes: Sequence[str]) -> tuple[Floats, list[str]]:
-    """Each observation's elpd, and the places of those for which it is unreliable."""
+    """The elpd of one copy of each row that counts, and the places of those for which it is unreliable."""
     graph = run.graph
     rows = sum(len(graph.observations[name].elements) for name in outcomes)
     count = affordable_draws(run, rows)
     draws, parts = run.values(count), []
     places: list[str] = []
     for name in outcomes:
-        for block in blocks(every_row(graph, name), count):
-            left_out = leave_one_out(log_likelihoods(graph, draws, count, name, block), efficiency(run, count))
+        for block in blocks(np.flatnonzero(_weights(graph.observations[name])), count):
+            one_copy = log_likelihoods(graph, draws, count, name, block, is_weighted=False)
+            share = np.minimum(1, _weights(graph.observations[name])[block])
+            left_out = leave_one_out(one_copy, efficiency(run, count), share)
             parts.append(left_out.elpd)
             unreliable = block[~(left_out.pareto_k <= largest_reliable_shape(count))]
             places += map(graph.observations[name].place, unreliable.tolist())
     return np.concatenate(parts), places
 
 
-def _standard_errors(pointwise: Floats) -> Floats:
+def _weights(observation: Observation) -> Floats:
+    return np.ones(len(observation.elements)) if observation.weights is None else observation.weights
+
+
+def _standard_errors(pointwise: Floats, weights: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
-        return np.asarray(math.sqrt(pointwise.shape[1]) * pointwise.std(axis=1))
+        mean = pointwise @ weights / weights.sum()
+        return np.asarray(np.sqrt((pointwise - mean[:, None]) ** 2 @ weights))
 
 
-def _cautions(observed: Mapping[str, Mapping[str, Observation]]) -> list[str]:
+def _cautions(runs: Mapping[str, Run], observed: Mapping[str, Mapping[str, Observation]]) -> list[str]:
     cautions = []
-    for name, first in next(iter(observed.values())).items():
+    for name in next(iter(observed.values())):
         if len({each[name].discrete for each in observed.values()}) > 1:
             cautions.append(
                 f"`{name}` is a count in one model and continuous in another. A density stands in for a probability "
                 "only where it changes little over one unit."
             )
-        if first.weights is not None:
-            cautions.append(f"Each row of `{name}` is left out with all of its weight, as if it were one observation.")
+        for model, run in runs.items():
+            if unknowns := unknowns_by_row(run.graph, name):
+                cautions.append(
+                    f"`{model}` fits {listing(unknowns)} to each row of `{name}`, so its elpd is likely too good."
+                )
     return cautions

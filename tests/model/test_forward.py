@@ -107,6 +107,7 @@ def test_new_rows_however_the_model_walks_them(text, data, rows):
     ("text", "rows", "message"),
     [
         (MODEL, {"site": ["Ansan"], "age": [1]}, "has not seen.*--new site"),
+        (MODEL, {"site": ["Seoul"], "age": [1], "soil": [9]}, "a fitted level cannot change"),
         (MODEL, {"site": ["Seoul"]}, "no column `age`"),
         (MODEL, {"site": ["Seoul", "Seoul"], "age": [1, None]}, "`age` is empty.*Fill it in"),
         ("b ~ flat(); y ~ normal(b * (arm == 'drug'), 1)", {"arm": ["Drug"]}, "has not seen"),
@@ -116,3 +117,36 @@ def test_new_rows_however_the_model_walks_them(text, data, rows):
 def test_new_rows_that_cannot_be_predicted(text, rows, message):
     with pytest.raises(UserError, match=message):
         simulate(on_new(text, trial(), pd.DataFrame(rows)), COUNT, rng(), given=DRAWS, names=["y"])
+
+
+def test_no_new_row_depends_on_the_others():
+    text = "b ~ normal(0, 1); e = b * age; n = size(age); y ~ normal(e - mean(e) + n + age[n] * 0, 1, weight=cured)"
+    graph = on_new(text, trial(), {"age": [1, 2]})
+    found = simulate(graph, COUNT, rng(), given=DRAWS, names=["y"])["y"].values
+    assert_normal(found, 2 * (np.array([1, 2]) - AGE.mean()) + 6, 1)
+
+
+CLASSES = "b ~ normal(0, 1); z[row] ~ bernoulli(0.3); y ~ normal(b * z, 1); cured ~ bernoulli(0.2 + 0.5 * z)"
+
+
+def test_a_new_row_is_classified_by_its_own_results():
+    graph = on_new(CLASSES, trial(), pd.DataFrame({"y": [2.5, None, 0], "cured": [None, None, 1]}))
+    odds = 3 / 7 * np.array([np.exp(3), 1, np.exp(-2) * 3.5])
+    chance = odds / (1 + odds)
+    found = query(graph, "z", DRAWS, rng()).values.mean(axis=0)
+    assert (np.abs(found - chance) < 5 * np.sqrt(chance * (1 - chance) / COUNT)).all()
+
+
+def test_a_new_outcome_that_would_move_a_continuous_effect_is_not_ignored():
+    graph = on_new(MODEL, trial(), {"site": ["Seoul"], "age": [70], "y": [3]})
+    assert query(graph, "y - b", DRAWS, rng()).values[0] == 1
+    with pytest.raises(UserError, match="says something of their own `e`"):
+        query(graph, "e", DRAWS, rng())
+
+
+def test_a_row_is_scored_without_its_own_hidden_class():
+    graph, rows = graph_of(CLASSES, trial()), np.array([4, 0])
+    chance = np.where(trial()["cured"], 0.21 / (0.21 + 0.14), 0.09 / (0.09 + 0.56))
+    expected = np.log(chance * stats.norm.pdf(Y, 2) + (1 - chance) * stats.norm.pdf(Y))
+    found = pointwise_log_likelihood(graph, {"b": np.array([2.0]), "z": np.ones((1, 6))}, "y", rows)
+    np.testing.assert_allclose(found[0], expected[rows])

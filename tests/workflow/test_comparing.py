@@ -73,3 +73,16 @@ def test_a_shared_outcome_can_be_scored_alone(good):
     with pytest.raises(bayesdsl.ModelError, match="--outcome y"):
         bayesdsl.compare(good, both)
     assert abs(bayesdsl.compare([good, both], outcomes=["y"])["elpd_diff"].min()) < 5 / math.sqrt(ESS)
+
+
+def test_a_weight_is_that_many_rows_of_which_one_is_left_out():
+    counts = np.arange(len(Y)) % 3
+    weighted = bayesdsl.Model("m ~ normal(0, 3); y ~ normal(m, 1, weight=w)").fit(
+        {"y": Y, "w": counts}, seed=1, ess=ESS
+    )
+    rows = np.repeat(Y, counts)
+    variance = 1 / (1 / 9 + len(rows) - 1)
+    expected = stats.norm(variance * (rows.sum() - rows), math.sqrt(variance + 1)).logpdf(rows)
+    found = bayesdsl.compare({"a": weighted, "b": weighted}).iloc[0]
+    exactly = [expected.sum(), math.sqrt(len(rows)) * expected.std()]
+    assert [found["elpd"], found["se"]] == pytest.approx(exactly, abs=5 * math.sqrt(0.5 / ESS))
