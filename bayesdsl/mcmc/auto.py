@@ -15,7 +15,7 @@ from bayesdsl.mcmc.modes import shares
 from bayesdsl.mcmc.nuts import Nuts
 from bayesdsl.mcmc.pilot import Pilot, run_pilots
 from bayesdsl.mcmc.rwm import RandomWalk, TextbookWalk
-from bayesdsl.mcmc.search import Landscape, search
+from bayesdsl.mcmc.search import Landscape, search, where_the_mass_is
 from bayesdsl.mcmc.starts import at_given_values, find_starts
 from bayesdsl.mcmc.surface import NonCentred, Surface
 from bayesdsl.mcmc.target import Floats
@@ -28,6 +28,7 @@ MOST_REFITS = 3
 MOST_FOR_A_WALK = 200
 FEW_FOR_A_WALK = 4
 MIXED_ESS = 25
+SPIKE = 10
 MOST_DISAGREEMENTS = 3
 DISCRETE_CANDIDATES = 64
 MOST_STARTS = 32
@@ -70,6 +71,7 @@ class _Plan:
         landscape = self._landscape = self._search()
         if looks_improper(landscape):
             self._refuse_if_improper()
+        landscape = self._landscape = self._off_spikes(landscape)
         if self._asked in ("imh", "tempering") or (self._asked == "auto" and self._suits_imh(landscape)):
             if landscape.surface.size > MOST_FOR_A_MIXTURE:
                 raise ModelError(f"`{self._asked}` cannot handle so many unknowns. Use `--sampler auto`.")
@@ -131,6 +133,20 @@ class _Plan:
             if landscape is not None and surface.is_sound(landscape.modes[0].point, self._rng):
                 return landscape
         raise self._written.target.explain(starts[0])
+
+    def _off_spikes(self, landscape: Landscape) -> Landscape:
+        """A density may rise without end into a corner that holds next to nothing, where no chain should start."""
+        surface, top = landscape.surface, landscape.modes[0]
+        if top.regular or landscape.axes.ndim == 1:
+            return landscape
+        other = where_the_mass_is(surface, surface.from_written(self._starts), np.diag(landscape.axes), self._rng)
+        return (
+            other
+            if other is not None
+            and other.modes[0].height < top.height - SPIKE * np.sqrt(surface.size)
+            and other.modes[0].log_mass > top.log_mass - surface.size
+            else landscape
+        )
 
     def _surfaces(self) -> list[Surface]:
         """Where to search, best first. As written, a hierarchy's density may have no highest point."""

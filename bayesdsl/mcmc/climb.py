@@ -79,7 +79,8 @@ def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: 
 def climb_to_mass(surface: Surface, starts: Floats, units: Floats, rng: np.random.Generator) -> Climbers:
     """Climbs that end where Laplace's mass is greatest (after Pathfinder, Zhang et al. 2022), in diagonal frames.
 
-    A large non-centred hierarchy is highest at absurd spreads, but the way there leads through the posterior.
+    A large hierarchy, or a model that can fit its data exactly, is highest at absurd spreads. But the way there leads
+    through the posterior.
     """
     state = _at_rest(surface, starts, np.tile(units, (len(starts), 1)))
     best, masses = _at_rest(surface, starts, state.frames.copy()), np.full(len(starts), -np.inf)

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl.mcmc.target import Floats, Groups, Integers
 
-MOST_NEWTON_STEPS = 25
+MOST_NEWTON_STEPS = 9
 
 
 @dataclass(frozen=True)

@@ -37,14 +37,15 @@ def from_search(landscape: Landscape, pilot: Pilot | None, rng: np.random.Genera
         frame = pilot.mixture.frames[pilot.mixture.shares.argmax()]
         return Handover(draws[:chains], frame @ frame.T, settled=len(pilot.mixture.shares) == 1)
     draws = landscape.scatter(chains if is_written else max(chains, DRAWS_FOR_A_SPREAD), rng, mode)
-    if not is_written:
-        starts = draws[:chains].copy()
-        if mode.frame.ndim == 1 and not mode.regular:
-            for chain, end in enumerate(landscape.ends[1:chains], 1):
-                height = float(landscape.surface.density(end[None])[0])
+    starts = draws[:chains].copy()
+    if mode.frame.ndim == 1 and not mode.regular:
+        ends = landscape.ends[1:chains]
+        for chain, (end, height) in enumerate(zip(ends, landscape.surface.density(ends), strict=True), 1):
+            if height > mode.height - 2 * landscape.surface.size:
                 starts[chain] = landscape.scatter(1, rng, replace(mode, point=end, height=height))[0]
+    if not is_written:
         return Handover(starts, _variances(draws))
-    return Handover(draws, mode.frame**2 if mode.frame.ndim == 1 else mode.frame @ mode.frame.T)
+    return Handover(starts, mode.frame**2 if mode.frame.ndim == 1 else mode.frame @ mode.frame.T)
 
 
 def from_draws(recent: Floats) -> Handover:

@@ -11,12 +11,11 @@ from bayesdsl.mcmc.target import Flags, Floats, Integers
 WORK_OF_WALKING = 5e10
 MOST_WALKED = 12
 STRIDE = 3.0
-STRIDES = 70
+STRIDES = 54
 NEGLIGIBLE_FALL = 50
 LEVEL = 0.03
 # A ridge that is this narrow for its distance from zero can be followed no further in floating point.
 RESOLUTION = 1e-10
-ROUNDING = 1e-14
 RAYS = np.array([20.0, 200.0, 1e4, 1e7])
 
 
@@ -85,7 +84,7 @@ def _endless(landscape: Landscape, start: Floats, rng: np.random.Generator) -> I
     endless = np.zeros(len(pinned), bool)
     # The way to a true top that is itself very narrow must not be taken for a way without end.
     finest = float(np.min(mode.widths / np.abs(mode.point)))
-    resolution = min(RESOLUTION, finest / 100) if mode.regular and finest > ROUNDING else RESOLUTION
+    resolution = min(RESOLUTION, finest / 100) if mode.regular else RESOLUTION
     limit = surface.spent + WORK_OF_WALKING
     for stride in range(STRIDES):
         if not len(walkers) or surface.spent > limit or surface.context.must_end_warmup:

@@ -13,6 +13,7 @@ NEGLIGIBLE_LOG_SHARE = -16.0
 # A normal density has fallen by this much at two standard deviations.
 DROP = 2.0
 PROBES = 40
+ROUNDING = 1e-14
 LEAST_SINGULAR_VALUE = 1e-11
 DEEP_VALLEY = 2.0
 WAYPOINTS = np.array([1e-4, 1e-3, 0.01, 0.04, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97])
@@ -27,7 +28,7 @@ class Mode:
     centre: Floats
     frame: Floats
     log_mass: float
-    # A smooth top whose curvature tells its width; not a wall, a cusp, a ridge or the end of an unfinished climb.
+    # A smooth top whose curvature tells its width; not a wall, a cusp, a ridge, a spike or an unfinished climb.
     regular: bool
     # Parted from every higher mode by a valley that a local sampler would seldom cross.
     isolated: bool
@@ -49,7 +50,9 @@ def distinct_modes(surface: Surface, climbers: Climbers, known: list[Mode], axes
     """`known` and the new modes that the climbers found, heaviest first. `axes` is a frame to fall back on."""
     modes = list(known)
     order = np.argsort(-climbers.heights, kind="stable")
-    highest = max([climbers.heights[order[0]], *(mode.height for mode in known)])
+    tops = [*climbers.heights[climbers.arrived], *(mode.height for mode in known if mode.regular)]
+    # An endless spike is higher than any true mode, whatever it holds.
+    highest = max(tops, default=climbers.heights[order[0]])
     ended = climbers.arrived | climbers.stalled
     ended[order[0]] |= all(climbers.heights[order[0]] > mode.height + 1 for mode in known)
     # A wide mode can be far lower than a narrow one and still hold more.
@@ -101,8 +104,10 @@ def _measure(surface: Surface, point: Floats, height: float, frame: Floats, arri
     centre = point + frame @ ((ahead - behind) / 4)
     if not surface.density(centre[None])[0] > height - 1 - surface.size / 2:
         centre = point
-    regular = arrived and bool(widths.min() > 0.2)
-    frame = _invertible(frame * widths)
+    measured = frame * widths
+    frame = _invertible(measured)
+    resolved = frame is measured and (np.abs(frame).max(axis=1) > ROUNDING * np.abs(point)).all()
+    regular = arrived and bool(resolved and widths.min() > 0.2)
     return Mode(
         point, height, centre, frame, height + float(np.linalg.slogdet(frame)[1]), regular, valley > DEEP_VALLEY
     )

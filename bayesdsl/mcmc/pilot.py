@@ -1,18 +1,18 @@
 """Pilot runs that fit the independence sampler's proposal and decide whether it can be trusted."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
-import functools
 
 import numpy as np
 
 from bayesdsl.mcmc.evidence import Evidence, Sample
 from bayesdsl.mcmc.fitting import around_modes, refitted, with_best_tails
 from bayesdsl.mcmc.mixture import Mixture
+from bayesdsl.mcmc.probes import probe_tails
 from bayesdsl.mcmc.search import Landscape
 from bayesdsl.mcmc.settings import Settings
 from bayesdsl.mcmc.shaping import draws_to_shape, reshaped, shaped_anew
-from bayesdsl.mcmc.probes import probe_tails
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.transport import Transport, plain
 

@@ -17,6 +17,9 @@ MOST_FOLLOWED = 8
 NEARBY_MODES = 3
 FEW_UNKNOWNS = 8
 GLANCES_FOR_A_SCOUT = 8
+WORK_OF_AXES = 1e9
+LIKE_HEIGHT = 15
+DISTANCES = 2 * 1.35 ** np.arange(40)
 
 
 def scout(surface: Surface, modes: list[Mode], starts: Floats, rng: np.random.Generator) -> Floats:
@@ -34,11 +37,16 @@ def scout(surface: Surface, modes: list[Mode], starts: Floats, rng: np.random.Ge
         far = _far_points(modes, starts, GLANCES_FOR_A_SCOUT * pairs, rng)
         glanced, glanced_heights = _astray(surface, modes, far, surface.density(far))
         points, heights = np.concatenate([points, glanced]), np.concatenate([heights, glanced_heights])
+    if thorough:
+        bumps, bump_heights = _along_axes(surface, main)
+        new = np.min([mode.distances(bumps) for mode in modes], axis=0) > 4
+        bumps, bump_heights = bumps[new], bump_heights[new]
+        points, heights = np.concatenate([points, bumps]), np.concatenate([heights, bump_heights])
     return _unlike(points, heights, main, MOST_FOLLOWED * (1 + thorough))
 
 
 def branch_tops(surface: Surface, main: Mode, starts: Floats, rng: np.random.Generator) -> Floats:
-    """Where the density would be highest with single terms of its sums: near their modes, however narrow."""
+    """Where the density would be highest with single terms of its sums, or with no prior: near modes, however narrow."""
     if type(surface) is not Surface or (branches := surface.target.branches) is None:
         return starts[:0]
     count = int(np.clip(WORK_OF_A_DEAR_STEP / slope_cost(surface), MOST_FOLLOWED, MOST_SCOUTS))
@@ -50,6 +58,28 @@ def branch_tops(surface: Surface, main: Mode, starts: Floats, rng: np.random.Gen
     heights = surface.density(points)
     away = (heights > -np.inf) & (main.distances(points) > 1)
     return _unlike(points[away], heights[away], main, 3 * MOST_FOLLOWED)
+
+
+def across_valleys(surface: Surface, mode: Mode) -> Floats:
+    """The mode with each coordinate that has a second top of like height moved there, as an outlying group's may."""
+    points, heights = _along_axes(surface, mode)
+    moved = mode.point.copy()
+    for bump in np.argsort(heights, kind="stable"):
+        if heights[bump] > mode.height - LIKE_HEIGHT:
+            moved = np.where(points[bump] != mode.point, points[bump], moved)
+    return moved
+
+
+def _along_axes(surface: Surface, mode: Mode) -> tuple[Floats, Floats]:
+    """Points and their heights where the density has risen again as one coordinate alone moves away, however far."""
+    size = surface.size
+    if 2 * size * len(DISTANCES) * (surface.cost + 50 * size) > WORK_OF_AXES:
+        return np.empty((0, size)), np.empty(0)
+    axes = np.diag(mode.widths)
+    places = mode.point + DISTANCES[:, None, None] * np.concatenate([axes, -axes])
+    heights = surface.density(places.reshape(-1, size)).reshape(len(DISTANCES), -1)
+    risen = heights[1:] > heights[:-1] + 1e-3
+    return places[1:][risen], heights[1:][risen]
 
 
 def _astray(surface: Surface, modes: list[Mode], points: Floats, heights: Floats) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ import numpy as np
 from bayesdsl.mcmc.climb import climb, climb_to_mass
 from bayesdsl.mcmc.curvature import frame_cost, slope_cost
 from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, shares
-from bayesdsl.mcmc.scouts import branch_tops, scout
+from bayesdsl.mcmc.scouts import across_valleys, branch_tops, scout
 from bayesdsl.mcmc.surface import NonCentred, Surface
 from bayesdsl.mcmc.target import Floats
 
@@ -80,7 +80,7 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     units = np.sort(np.abs(np.nan_to_num(starts)), axis=0)[len(starts) // 4]
     units = np.where(units > 0, np.minimum(units, 1.0), 1.0)
     if isinstance(surface, NonCentred) and surface.size > LARGE_HIERARCHY:
-        return _large_hierarchy(surface, starts, units, rng)
+        return where_the_mass_is(surface, starts, units, rng)
     axes = np.diag(units) if _is_dense(surface) else units
     budget = max(WORK_OF_A_SEARCH, 600 * slope_cost(surface) if surface.has_gradient else 0)
     climbers = climb(surface, _leaders(surface, starts), axes[None], budget, rng)
@@ -103,8 +103,8 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     return replace(landscape, complete=len(landscape.separate_modes) <= FEW_MODES)
 
 
-def _large_hierarchy(surface: Surface, starts: Floats, units: Floats, rng: np.random.Generator) -> Landscape | None:
-    """No modes are told apart here. The chains start from different climbs instead, and R-hat compares them."""
+def where_the_mass_is(surface: Surface, starts: Floats, units: Floats, rng: np.random.Generator) -> Landscape | None:
+    """For a density whose top is far from its mass. No modes are told apart: R-hat compares chains from several climbs."""
     highest = np.argsort(-surface.density(starts), kind="stable")[:LEAST_CLIMBS]
     found = climb_to_mass(surface, starts[highest], units, rng)
     masses = found.heights + np.log(found.frames).sum(axis=1)
@@ -113,7 +113,10 @@ def _large_hierarchy(surface: Surface, starts: Floats, units: Floats, rng: np.ra
         return None
     point, height = found.points[best], float(found.heights[best])
     mode = Mode(point, height, point, found.frames[best], float(masses[best]), regular=False, isolated=True)
-    return Landscape(surface, [mode], found.points[order[masses[order] > masses[best] - 10 - surface.size / 4]], units)
+    ends = found.points[order[masses[order] > masses[best] - 10 - surface.size / 4]]
+    if surface.target.invites_modes and ((other := across_valleys(surface, mode)) != point).any():
+        ends = np.insert(ends, 1, other, axis=0)
+    return Landscape(surface, [mode], ends, units)
 
 
 def _leaders(surface: Surface, starts: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""A density that adds up several shapes, with one shape chosen from each sum: each alone leads to its own mode."""
+"""A density that adds up several shapes, with one chosen from each sum or the prior made faint: each has its mode."""
 
 import math
 
@@ -9,11 +9,14 @@ from bayesdsl.model.dimensions import Floats
 
 # A sum for each of many rows is a mixture over the data, whose modes are not those of its components.
 MOST_ELEMENTS = 100
+SHARE_WITH_NO_PRIOR, FAINT = 0.25, 1e-3
+HEAVY_TAILED = frozenset({"student_t", "cauchy", "multi_student_t"})
 
 
 def invites_modes(density: Density) -> bool:
-    """Whether there is a `target +=`, a mixture, a summed-out unknown or a wave."""
-    if density.graph.has_target or density.drawn or any(site.spec.family == "mixture" for site in density.specs):
+    """Whether there is a `target +=`, a mixture, a summed-out unknown, a heavy tail or a wave."""
+    families = {site.spec.family for site in density.specs}
+    if density.graph.has_target or density.drawn or "mixture" in families or families & HEAVY_TAILED:
         return True
     return any(node.op in ("sin", "cos", "tan") and node.symbols for node in ir.topological([density.log_density]))
 
@@ -29,14 +32,17 @@ def find_branches(density: Density, compiler: Compiler) -> "Branches | None":
         and node.symbols <= inputs
         and math.prod(axis.length for axis in node.axes) <= MOST_ELEMENTS
     ]
-    return Branches(density, sums, compiler) if sums else None
+    # Only a heavy-tailed prior lets the data have their own way in a second mode.
+    yields = any(site.spec.family in HEAVY_TAILED for site in density.priors) and density.likelihood.symbols
+    return Branches(density, sums, compiler) if sums or yields else None
 
 
 class Branches:
     def __init__(self, density: Density, sums: list[ir.Expr], compiler: Compiler) -> None:
         self._density, self._compiler = density, compiler
         self._choices = {node: ir.symbol("choice", ()) for node in sums}
-        self.count = len(sums)
+        self._prior_choice = ir.symbol("choice", ())
+        self.count = len(sums) + 1
 
     def batch_gradient(self, points: Floats) -> tuple[Floats, Floats]:
         found = self._compiler.function("branch gradient", self._gradient)(points)
@@ -44,9 +50,11 @@ class Branches:
 
     def _gradient(self) -> Signature:
         density = self._density
-        (value,) = ir.transform([total([term.total for term in density.terms])], self._chosen)
+        likelihood = total([term.total for term in density.terms if term.site not in density.priors])
+        prior, likelihood = ir.transform([density.prior, likelihood], self._chosen)
+        value = likelihood + prior * ir.where(self._prior_choice < SHARE_WITH_NO_PRIOR, FAINT, 1.0)
         outputs = density.with_gradient(value, density.inputs) + [(ir.const(0), ())] * self.count
-        return [*density.inputs, *self._choices.values()], outputs
+        return [*density.inputs, *self._choices.values(), self._prior_choice], outputs
 
     def _chosen(self, original: ir.Expr, node: ir.Expr) -> ir.Expr:
         choice = self._choices.get(original)

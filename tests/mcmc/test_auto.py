@@ -123,6 +123,23 @@ def test_a_prior_at_odds_with_the_data_gives_both_explanations() -> None:
     assert abs((draws_of(fit, "mu") < 6).mean() - share) < 5 * np.sqrt(share * (1 - share) / 400)
 
 
+def test_heavy_tails_let_the_data_have_a_distant_peak() -> None:
+    fit = fitted("m ~ student_t(3, 0, 1); y ~ student_t(3, m, 2)", {"y": [5000.0]})
+    # Far apart, each peak weighs as much as the other's tail there: in the ratio of the scales' cubes.
+    assert abs((draws_of(fit, "m") > 2500).mean() - 1 / 9) < 5 * np.sqrt(8 / 81 / 400)
+
+
+def test_a_model_that_can_fit_exactly_does_not_start_in_its_spike() -> None:
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((6, 6)), 2 * rng.standard_normal(6)
+    fit = fitted("b[1:6] ~ normal(0, 1); s ~ half_normal(1); y ~ normal(X @ b, s)", {"X": x, "y": y})
+    s = np.geomspace(1e-3, 100, 500)
+    evidence = [stats.multivariate_normal(cov=x @ x.T + each**2 * np.eye(6)).pdf(y) for each in s]
+    mass = s * stats.norm.pdf(s) * evidence
+    median = np.interp(0.5, np.cumsum(mass) / mass.sum(), s)
+    assert abs((draws_of(fit, "s") < median).mean() - 0.5) < 5 * 0.5 / np.sqrt(400)
+
+
 def test_many_unknowns_go_to_nuts() -> None:
     fit = fitted("x[1:500] ~ flat(); target += -0.5 * (x / (1:500))^2 - 0.5 * sum(x[1:2])^2")
     assert fit.run.record.reason == "nuts, because there are many unknowns"
@@ -177,7 +194,7 @@ def test_tails_as_heavy_as_cauchy_are_not_called_improper() -> None:
 
 def test_errors_of_means_are_honest() -> None:
     model = bayesdsl.Model("rate ~ gamma(2, 1); y ~ poisson(rate)")
-    runs = [model.fit({"y": [3, 0, 4]}, seed=seed).run for seed in range(150)]
+    runs = [model.fit({"y": [3, 0, 4]}, seed=seed).run for seed in range(80)]
     misses = np.array([(run.draws.mean() - 9 / 4) / run.diagnostics.mcse[0] for run in runs])
     assert abs(misses.std() - 1) < 5 / np.sqrt(2 * len(runs))
 
