@@ -88,7 +88,10 @@ class Groups(Protocol):
 
 
 class Branches(Protocol):
-    """The density with each of its `count` sums of shapes, such as a `log_sum_exp`, cut down to one term."""
+    """The density with each of its `count` sums of shapes, such as a `log_sum_exp`, cut down to one term.
+
+    The last of them is prior and likelihood, of which a few choices keep the likelihood alone.
+    """
 
     @property
     def count(self) -> int: ...
