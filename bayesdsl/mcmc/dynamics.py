@@ -35,6 +35,7 @@ class Dynamics:
     def __init__(self, context: Context, starts: Floats, covariance: Floats | None) -> None:
         self.target = target = context.target
         self.weights = None if target.centring is None else Weights(target.centring)
+        self.density = target.batch_density if self.weights is None else self.weights.density
         self.chains = chains = Chains(context, "hamiltonian", HAMILTONIAN, starts.shape[1])
         self.kick, self.steps = 0.3, 8.0
         self.site_moves, self.tail_moves = tune_sites(chains, target.discrete, starts), 0
@@ -70,20 +71,13 @@ class Dynamics:
 
     def place(self, written: Floats) -> None:
         """Put the chains at these points, in the present coordinates."""
-        inputs = written
-        if self.weights is not None:
-            inputs = np.hstack([self.weights.from_written(written), np.tile(self.weights.values, (len(written), 1))])
+        inputs = written if self.weights is None else self.weights.inputs(written)
         self.inputs[:] = 0
         self.inputs[:, : inputs.shape[1]] = inputs
 
     def set_metric(self, metric: Metric) -> None:
         self.metric = metric
         metric.install(self.chains)
-
-    def density(self, points: Floats) -> Floats:
-        if self.weights is None:
-            return self.target.batch_density(points)
-        return self.weights.centring.batch_gradient(points, self.weights.values)[0]
 
     def adapt(self, length: int, acceptance: float, *, rough: bool = False, falling: bool = False) -> Window:
         """Draw trees while tuning the step. Rough ones are shallow, and never halve a step."""

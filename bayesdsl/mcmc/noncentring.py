@@ -22,6 +22,13 @@ class Weights:
     def from_written(self, points: Floats) -> Floats:
         return self.centring.from_written(points.reshape(-1, points.shape[-1]), self.values).reshape(points.shape)
 
+    def density(self, points: Floats) -> Floats:
+        return self.centring.batch_gradient(points, self.values)[0]
+
+    def inputs(self, written: Floats) -> Floats:
+        """What the density's machine code takes for these points."""
+        return np.hstack([self.from_written(written), np.tile(self.values, (len(written), 1))])
+
     @np.errstate(all="ignore")
     def first_metric(self, written: Metric, starts: Floats) -> Metric:
         """Scales for the non-centred coordinates, from a guess at the written ones."""

@@ -7,6 +7,8 @@ import numpy as np
 from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.kernel import Batch
 from bayesdsl.mcmc.metric import MOST_DENSE, Metric, from_covariance
+from bayesdsl.mcmc.noncentring import Weights
+from bayesdsl.mcmc.tails import tune_tails
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.walkers import BEST_STEP, Walkers
 
@@ -14,6 +16,7 @@ TEXTBOOK_WARMUP = 1000
 FIRST_WINDOW = 25
 LAST_WINDOW = 100
 OUTLIER = 5.0
+DRAWS_TO_CENTRE = 400
 MOST_WINDOW = 3200
 MOST_WARMUP_KEPT = 5000
 MOST_WINDOW_VALUES = 20_000_000
@@ -67,10 +70,15 @@ class RandomWalk(_Walk):
         self, context: Context, starts: Floats, *, covariance: Floats | None = None, settled: bool = False
     ) -> None:
         target = context.target
-        super().__init__(Walkers(context, target, target.density(), starts))
+        self._weights = weights = None if target.centring is None else Weights(target.centring)
+        super().__init__(Walkers(context, target, weights.centring.gradient() if weights else target.density(), starts))
         walkers, size = self._walkers, starts.shape[1]
-        self._moving = ~target.discrete
-        self._use(from_covariance(np.ones(size) if covariance is None else covariance, self._moving))
+        self._moving, self._random = ~target.discrete, context.stream()
+        metric = from_covariance(np.ones(size) if covariance is None else covariance, self._moving)
+        if weights is not None:
+            metric, settled = weights.first_metric(metric, starts), False
+            walkers.set_ladder(walkers.betas, weights.inputs(starts)[:, None])
+        self._use(metric)
         walkers.chains.set(adapting=1, scans=2 if walkers.cost < CHEAP_SWEEP else 1)
 
         budget = context.settings.warmup
@@ -92,23 +100,38 @@ class RandomWalk(_Walk):
         walkers.chains.set(adapting=0)
         self.warmup = np.concatenate(history, axis=1)
 
+    def advance(self, count: int) -> Batch:
+        batch = self._walkers.draw(count)
+        return batch if self._weights is None else Batch(self._weights.to_written(batch.points), batch.stats)
+
+    def _recentre(self, weights: Weights, written: Floats) -> Floats:
+        """Learn the non-centring afresh, and return the points in its coordinates."""
+        rows = written[:, :: -(-written[:, :, 0].size // DRAWS_TO_CENTRE)].reshape(-1, written.shape[2])
+        points = weights.from_written(rows)
+        weights.learn(points, weights.centring.batch_gradient(points, weights.values)[1], rows, self._random)
+        self._walkers.set_ladder(self._walkers.betas, weights.inputs(written[:, -1])[:, None])
+        return weights.from_written(written)
+
     def _use(self, metric: Metric) -> None:
         self._metric = metric
         self._walkers.set_directions(metric)
         self._walkers.set_step_sizes(BEST_STEP * self._walkers.units)
         self._walkers.chains.set(age=0)
 
+    @np.errstate(all="ignore")
     def _learn(self, points: Floats) -> bool:
         """Refit the covariance, and say whether the chains crossed it freely enough to trust it."""
         walkers, old = self._walkers, self._metric
         points = points[:, points.shape[1] // 4 :]
-        walkers.tune_sites(points)
-        walkers.tune_tails(points)
         if points.shape[1] < 4:
             return False
+        density = self.target.batch_density
+        if self._weights is not None:
+            points, density = self._recentre(self._weights, points), self._weights.density
+        walkers.tune_sites(points)
+        tune_tails(walkers.chains, self.target.discrete, points, density, walkers.axes.size)
         offsets = points - points.mean(axis=1, keepdims=True)
-        with np.errstate(all="ignore"):
-            jumps = np.square(np.diff(offsets, axis=1)).sum(axis=(0, 1)) / np.square(offsets).sum(axis=(0, 1))
+        jumps = np.square(np.diff(offsets, axis=1)).sum(axis=(0, 1)) / np.square(offsets).sum(axis=(0, 1))
         effective = points[:, :, 0].size * max(float(np.nanmin(jumps, initial=2.0)), 0.01) / 4
         is_free = effective > max(30, 2 * walkers.axes.size) and np.nanmin(jumps, initial=2.0) > 0.25
         if walkers.chains.size > MOST_DENSE or not walkers.axes.size:
@@ -121,7 +144,6 @@ class RandomWalk(_Walk):
         rows /= np.maximum(extremes, 1)
         tuned = old.stretch(np.eye(old.scales.size)[walkers.axes]) * old.scales * walkers.step_sizes.T / BEST_STEP
         trust = effective / (effective + 0.3 * walkers.axes.size)
-        with np.errstate(all="ignore"):
-            covariance = trust * (rows.T @ rows) / len(rows) + (1 - trust) * (tuned.T @ tuned)
+        covariance = trust * (rows.T @ rows) / len(rows) + (1 - trust) * (tuned.T @ tuned)
         self._use(from_covariance(covariance, self._moving))
         return bool(is_free)

@@ -8,7 +8,6 @@ from bayesdsl.mcmc.kernel import Batch
 from bayesdsl.mcmc.machine.records import LANES, WALK, WALK_STATS
 from bayesdsl.mcmc.metric import MOST_DENSE, Metric
 from bayesdsl.mcmc.sites import tune_sites
-from bayesdsl.mcmc.tails import tune_tails
 from bayesdsl.mcmc.target import Floats, Native, Target
 
 # The best proposal for a normal distribution, in its standard deviations.
@@ -25,7 +24,6 @@ class Walkers:
         self.axes = np.flatnonzero(~target.discrete)
         self.chains.use(function)
         self.chains.share(axes=self.axes)
-        self.chains.own(trial=aligned(len(starts), LANES + self.chains.size))
         self.chains.set(direction_count=self.axes.size, direction_sets=1, scans=1)
         self.set_ladder(np.ones(1), starts[:, None])
         self.tune_sites(starts)
@@ -44,15 +42,18 @@ class Walkers:
             :, :, LANES : LANES + self.chains.size
         ]
 
-    def set_ladder(self, betas: Floats, positions: Floats) -> None:
+    def set_ladder(self, betas: Floats, inputs: Floats) -> None:
+        """Start from the function's inputs (chain, rung, input): a position, then any that stay fixed."""
         chains, rungs = self.chains, betas.size
         self.betas = betas
         self._replicas = aligned(chains.count, rungs * (LANES + chains.width)).reshape(chains.count, rungs, -1)
-        self._replicas[:, :, LANES : LANES + chains.size] = positions
+        self._replicas[:, :, LANES : LANES + inputs.shape[2]] = inputs[:, :, : chains.width]
+        trial = aligned(chains.count, LANES + inputs.shape[2])
+        trial[:, LANES : LANES + inputs.shape[2]] = inputs[:, 0]
         self._order = aligned(chains.count, rungs).view(np.int64)[:, :rungs]
         self._order[:] = np.arange(rungs)
         self.rejections = aligned(chains.count, rungs)[:, : rungs - 1]
-        chains.own(replicas=self._replicas, order=self._order, rejections=self.rejections)
+        chains.own(trial=trial, replicas=self._replicas, order=self._order, rejections=self.rejections)
         chains.share(betas=betas)
         chains.set(rungs=rungs, unscored=1, round_trips=0)
 
@@ -81,9 +82,6 @@ class Walkers:
 
     def tune_sites(self, points: Floats) -> None:
         self._sweep = tune_sites(self.chains, self.target.discrete, points.reshape(-1, self.chains.size))
-
-    def tune_tails(self, points: Floats) -> None:
-        tune_tails(self.chains, self.target.discrete, points, self.target.batch_density, self.axes.size)
 
     def draw(self, count: int) -> Batch:
         return Batch(*self.chains.draw(count, WALK_STATS, self.cost))

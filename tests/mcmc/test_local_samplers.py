@@ -57,6 +57,15 @@ def test_eight_schools_needs_few_steps_and_no_divergences_in_any_units(unit: flo
     assert done.stats["n_steps"].sum() < 30 * done.diagnostics.ess_bulk.min()
 
 
+def test_the_random_walk_reaches_the_neck_of_a_hierarchy() -> None:
+    text = "tau ~ half_normal(1); a[1:6] ~ normal(0, tau); y ~ normal(a, 1)"
+    done, draws = run(RandomWalk, text, {"y": [1.9, 0.3, -0.4, 1.2, 0.7, -1.1]})
+    taus = np.linspace(0.0005, 5.9995, 6000)
+    weights = special.softmax(-(taus**2) / 2 - 3 * np.log1p(taus**2) - 7 / 2 / (1 + taus**2))
+    assert_share(draws["tau"] < 0.03, weights[taus < 0.03].sum())
+    assert done.quantities.shape[1] < 10_000
+
+
 def test_a_latent_gaussian_process_is_nearly_as_easy_as_a_normal() -> None:
     x = np.linspace(0, 10, 20)
     y = np.sin(x) + np.random.default_rng(1).normal(0, 0.2, 20)

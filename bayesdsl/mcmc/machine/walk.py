@@ -159,7 +159,10 @@ def run(chain: Chain) -> None:
     if chain.unscored:
         chain.unscored = 0
         for rung in range(chain.rungs):
-            _score(chain, _replica(chain, rung))
+            # Only the trial is followed by the function's fixed inputs.
+            copy(chain.trial, _replica(chain, rung), LANES + chain.width)
+            _score(chain, chain.trial)
+            copy(_replica(chain, rung), chain.trial, LANES + chain.width)
     while chain.first < chain.last:
         chances = 0.0
         for scan in range(chain.scans):
