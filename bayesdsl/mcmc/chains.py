@@ -91,6 +91,8 @@ class Chains:
         seconds_a_row = self._seconds_a_row or self.count * cost / OPERATIONS_A_SECOND
         self.records["first"] = done = 0
         while done < count:
+            if done:
+                context.announce_more(done)
             rows = min(count - done, math.ceil(CHUNK_SECONDS / seconds_a_row))
             if self._seconds_a_row is None and isinstance(function, Callback):
                 rows = 1

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -38,6 +38,7 @@ class Context:
         self.halt = np.zeros(1, np.int64)
         self.compile_time = 0.0
         self._progress = progress
+        self._announced = Progress("starting")
         self._seeds = np.random.SeedSequence(int(settings.seed))
         self._started = time.perf_counter()
         self._pool = ThreadPoolExecutor(settings.threads)
@@ -57,8 +58,13 @@ class Context:
             raise
 
     def announce(self, phase: str, done: int = 0, total: int | None = None) -> None:
+        self._announced = Progress(phase, done, total)
+        self.announce_more(0)
+
+    def announce_more(self, done: int) -> None:
+        """Say that this much has been done since the last announcement."""
         if self._progress is not None:
-            self._progress(Progress(phase, done, total))
+            self._progress(replace(self._announced, done=self._announced.done + done))
 
     @contextmanager
     def compiling(self) -> Iterator[None]:

@@ -31,7 +31,7 @@ class Direct:
         return None
 
     def first(self) -> Choice:
-        return Choice(self, "Every quantity was drawn directly, so no Markov chain was needed.")
+        return Choice(self, "direct draws, because no unknown needs a Markov chain")
 
     def after(self, trouble: Trouble, recent: Floats) -> None:
         return None

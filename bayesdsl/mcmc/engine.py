@@ -17,6 +17,7 @@ from bayesdsl.mcmc.settings import Settings
 from bayesdsl.mcmc.stopping import LEAST_DRAWS
 from bayesdsl.mcmc.target import Floats, Target
 
+RERUN = "; it ran again with "
 WARMUP_COPIES = 8
 MOST_WARMUP_DRAWS = 5000
 MOST_WARMUP_VALUES = 2_000_000
@@ -102,7 +103,8 @@ class _Run:
         choice = None
         if trouble is not None and not self.context.must_end_warmup:
             if (kernel := attempt.kernel.retuned()) is not None:
-                choice = Choice(kernel, attempt.reason)
+                cause = "a smaller step, after divergences" if trouble.kind == "divergences" else "a longer warm-up"
+                choice = Choice(kernel, f"{attempt.reason.partition(RERUN)[0]}{RERUN}{cause}")
             else:
                 choice = self.plan.after(trouble, attempt.points)
         if choice is not None:

@@ -129,7 +129,7 @@ def fit_metric(offsets: Floats, gradients: Floats, previous: Metric, cost: float
         return fresh
     # A mode's curvature, or earlier windows, may know more than these draws, which then need only correct it.
     whitened = previous.whiten(offsets, gradients)
-    correction = _fit(*whitened, Metric.diagonal(1.0 * (previous.scales > 0)), lambda rank: size + rank, rng)
+    correction = _fit(*whitened, Metric.diagonal(np.sign(previous.scales)), lambda rank: size + rank, rng)
     factor = previous.stretch(correction.stretch(np.eye(size)) * correction.scales) * previous.scales
     corrected = from_covariance(factor.T @ factor, previous.scales > 0)
     return min(

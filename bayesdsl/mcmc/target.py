@@ -55,6 +55,9 @@ class Centring(Protocol):
     def gradient(self) -> Native:
         """From a point u followed by the weights, to the log density of u followed by its gradient."""
 
+    def batch_gradient(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Log densities (n,) and gradients (n, size) of points u."""
+
     def writer(self) -> Native:
         """From a point u followed by the weights, to the point as written."""
 

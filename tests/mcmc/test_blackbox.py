@@ -27,7 +27,7 @@ def walk_until(act: Callable[[], object]) -> Sampled:
         return float(-0.5 * x[0] ** 2)
 
     def progress(news: Progress) -> None:
-        if news.phase.startswith("sampling") and news.done:
+        if news.phase.startswith("sampling") and news.done > 1:
             armed.append(news)
 
     return walk(density, progress, draws=10**6)

@@ -190,7 +190,8 @@ def test_a_change_of_course_discards_the_draws_so_far(bad: Autoregression, kind:
 
 def test_a_kernel_may_cure_its_own_objection_and_one_that_persists_is_a_problem() -> None:
     diverged = Trouble("divergences", "They diverged.")
-    assert run(Autoregression(trouble=diverged, cure=Autoregression())).problems == ()
+    cured = run(Autoregression(trouble=diverged, cure=Autoregression()))
+    assert (cured.problems, cured.reason) == ((), "because test; it ran again with a smaller step, after divergences")
     assert run(Autoregression(trouble=diverged, cure=Autoregression(trouble=diverged))).problems == ("They diverged.",)
 
 
