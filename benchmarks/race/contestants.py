@@ -13,6 +13,8 @@ from race.designs import MODELS, Floats
 
 CHAINS, DRAWS = 4, 5000
 US = "bayesdsl"
+# Stan's last window of warm-up has 500 draws, too few to estimate a dense metric for more unknowns than this.
+MOST_FOR_DENSE = 300
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,9 @@ def _stanli(name: str, table: pd.DataFrame, unknowns: Sequence[str]) -> Iterator
         seconds = time.perf_counter() - started
         return Sample({each: fit.draws(each) for each in unknowns}, seconds, metric, _divergences(fit.divergences))
 
-    for metric in ("diag_e", "dense_e"):
-        yield "stanli", partial(run, metric)
+    yield "stanli", partial(run, "diag_e")
+    if model.n_unconstrained <= MOST_FOR_DENSE:
+        yield "stanli", partial(run, "dense_e")
 
 
 def _nutpie(name: str, table: pd.DataFrame, unknowns: Sequence[str]) -> Iterator[tuple[str, Runner]]:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.transforms import ordered
 
@@ -70,16 +69,15 @@ def mixture(data: pd.DataFrame) -> None:
 
 
 def time_series(data: pd.DataFrame) -> None:
+    """The linear recursion by doubling, which is faster than `pytensor.scan` (and so than `pm.GARCH11`)."""
     mu, omega, y = pm.Normal("mu", 0, 1), pm.HalfNormal("omega", 1), data.y.to_numpy()
-    persistence, reaction, first = pm.Beta("persistence", 4, 2), pm.Beta("reaction", 2, 2), pt.ones((), "float64")
-    later = pytensor.scan(
-        lambda push, last, memory: push + memory * last,
-        sequences=omega + persistence * reaction * pt.square(y[:-1] - mu),
-        outputs_info=first,
-        non_sequences=persistence * (1 - reaction),
-        return_updates=False,
-    )
-    pm.Normal("y", mu, pt.sqrt(pt.concatenate([first[None], later])), observed=y)
+    persistence, reaction = pm.Beta("persistence", 4, 2), pm.Beta("reaction", 2, 2)
+    v = pt.concatenate([[1.0], omega + persistence * reaction * pt.square(y[:-1] - mu)])
+    memory, lag = persistence * (1 - reaction), 1
+    while lag < len(y):
+        v = pt.inc_subtensor(v[lag:], memory * v[:-lag])
+        memory, lag = memory * memory, 2 * lag
+    pm.Normal("y", mu, pt.sqrt(v), observed=y)
 
 
 def small_hierarchy(data: pd.DataFrame) -> None:
@@ -93,18 +91,18 @@ def binomial_hierarchy(data: pd.DataFrame) -> None:
 
 
 def varying_intercepts(data: pd.DataFrame) -> None:
-    a = _non_centred("a", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 1), data.group.max())
+    a = pm.Normal("a", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 1), shape=data.group.nunique())
     pm.Normal("y", a[_codes(data.group)] + _slopes(data), pm.HalfNormal("sigma", 2), observed=data.y)
 
 
 def large_hierarchy(data: pd.DataFrame) -> None:
-    a = _non_centred("a", pm.Normal("mu", 0, 2.5), pm.HalfNormal("tau", 1), data.group.max())
+    a = _non_centred("a", pm.Normal("mu", 0, 2.5), pm.HalfNormal("tau", 1), data.group.nunique())
     pm.Bernoulli("y", logit_p=a[_codes(data.group)] + _slopes(data), observed=data.y)
 
 
 def crossed_effects(data: pd.DataFrame) -> None:
-    ability = pm.Normal("ability", 0, pm.HalfNormal("tau_person", 2), shape=data.person.max())
-    ease = pm.Normal("ease", pm.Normal("mu", 0, 2.5), pm.HalfNormal("tau_item", 2), shape=data["item"].max())
+    ability = pm.Normal("ability", 0, pm.HalfNormal("tau_person", 2), shape=data.person.nunique())
+    ease = pm.Normal("ease", pm.Normal("mu", 0, 2.5), pm.HalfNormal("tau_item", 2), shape=data["item"].nunique())
     pm.Bernoulli("y", logit_p=ability[_codes(data.person)] + ease[_codes(data["item"])], observed=data.y)
 
 
@@ -113,7 +111,7 @@ def correlated_effects(data: pd.DataFrame) -> None:
     factor, correlation, tau = pm.LKJCholeskyCov("L", n=2, eta=2, sd_dist=spreads, store_in_trace=False)
     pm.Deterministic("R", correlation)
     pm.Deterministic("tau", tau)
-    z, group = pm.Normal("z", shape=(data.group.max(), 2)), _codes(data.group)
+    z, group = pm.Normal("z", shape=(data.group.nunique(), 2)), _codes(data.group)
     line = pm.Deterministic("line", pm.Normal("mu", 0, 10, shape=2) + z @ factor.T)
     mean = line[:, 0][group] + line[:, 1][group] * data.time.to_numpy()
     pm.Normal("y", mean, pm.HalfNormal("sigma", 3), observed=data.y)
