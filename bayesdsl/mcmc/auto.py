@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesdsl.errors import ModelError
 from bayesdsl.mcmc import handover
+from bayesdsl.mcmc.blackbox import BlackBox
 from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.diagnostics import effective_size
 from bayesdsl.mcmc.handover import Handover
@@ -11,13 +12,13 @@ from bayesdsl.mcmc.imh import Independence
 from bayesdsl.mcmc.improper import looks_improper, refuse_if_improper
 from bayesdsl.mcmc.kernel import Choice, Kernel, Plan, Trouble
 from bayesdsl.mcmc.marginal import Marginal, can_integrate
-from bayesdsl.mcmc.modes import shares
+from bayesdsl.mcmc.modes import laplace_heights, shares
 from bayesdsl.mcmc.nuts import Nuts
 from bayesdsl.mcmc.pilot import Pilot, run_pilots
 from bayesdsl.mcmc.rwm import RandomWalk, TextbookWalk
 from bayesdsl.mcmc.search import Landscape, search, where_the_mass_is
-from bayesdsl.mcmc.starts import at_given_values, find_starts
-from bayesdsl.mcmc.surface import NonCentred, Surface
+from bayesdsl.mcmc.starts import at_given_values, far_apart, find_starts
+from bayesdsl.mcmc.surface import NonCentred, OutOfTimeError, Surface
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.tempering import Tempering
 
@@ -68,6 +69,15 @@ class _Plan:
         self._context.announce("searching for modes")
         if self._target.discrete.any():
             return self._with_discrete()
+        try:
+            return self._after_search()
+        except OutOfTimeError:
+            assert isinstance(self._target, BlackBox)
+            self._written.is_searched, self._landscape = False, None
+            starts = np.tile(self._target.init, (self._context.settings.chains, 1))
+            return self._start("rwm", Handover(starts, None), "the function is too slow to search in the time allowed")
+
+    def _after_search(self) -> Choice:
         landscape = self._landscape = self._search()
         if looks_improper(landscape):
             self._refuse_if_improper()
@@ -89,7 +99,7 @@ class _Plan:
     @np.errstate(all="ignore")
     def after(self, trouble: Trouble, recent: Floats) -> Choice | None:
         assert self._kernel is not None
-        failed = self._kernel
+        failed, self._written.is_searched = self._kernel, False
         if not self._target.has_proper_prior:
             self._refuse_if_improper()
         if isinstance(failed, Independence):
@@ -180,11 +190,11 @@ class _Plan:
         refuse_if_improper(landscape, landscape.surface.from_written(self._starts[:1])[0], self._rng)
 
     def _with_discrete(self) -> Choice:
-        """Whole numbers have no slopes to climb, so the chains start from the best of many points."""
+        """Whole numbers have no slopes to climb, so the chains start far apart, for R-hat to compare."""
         if self._asked == "imh":
             raise ModelError("`imh` cannot propose the whole-number unknowns of this model. Use `--sampler auto`.")
         chains = self._context.settings.chains
-        starts = np.resize(find_starts(self._written, DISCRETE_CANDIDATES, self._rng), (chains, self._written.size))
+        starts = far_apart(self._written, find_starts(self._written, DISCRETE_CANDIDATES, self._rng), chains)
         many = np.count_nonzero(~self._target.discrete) > FEW_FOR_A_WALK and not self._target.may_jump
         name = self._asked if self._asked != "auto" else "nuts" if many else "rwm"
         return self._start(name, Handover(starts, None), "some unknowns are whole numbers, which get their own updates")
@@ -276,6 +286,6 @@ class _Plan:
         """Whether every chain came and went between the modes many times."""
         modes = landscape.separate_modes
         points = landscape.surface.from_written(recent.reshape(-1, recent.shape[2]))
-        nearest = np.argmin([mode.distances(points) for mode in modes], axis=0).reshape(recent.shape[:2])
+        nearest = np.argmax([laplace_heights([mode], points) for mode in modes], axis=0).reshape(recent.shape[:2])
         arrivals = np.bincount(nearest[:, 1:][nearest[:, 1:] != nearest[:, :-1]], minlength=len(modes))
         return bool((arrivals >= np.minimum(20, 0.02 * shares(modes) * nearest.size)).all() and arrivals.all())

@@ -18,6 +18,7 @@ from bayesdsl.mcmc.transport import Transport
 WARMUP = 60
 VALUES_IN_A_BLOCK = 500_000
 WORK_OF_A_BLOCK = 2e9
+POINTS_OF_A_FUNCTION = 128
 LEAST_DRAWS_TO_JUDGE = 400
 HOPELESS_EFFICIENCY = 0.1
 
@@ -37,6 +38,7 @@ class Independence:
         self._unmirrored = unmirrored
         self.evidence = Evidence(surface.size)
         self._surface = surface
+        surface.is_searched = False
         self._context = surface.context
         self._rng = surface.context.stream()
         # Each chain's current pair. It has no weight, so the first possible proposal takes its place.
@@ -53,6 +55,8 @@ class Independence:
     def advance(self, count: int) -> Batch:
         chains, size = self._points.shape[1:]
         most = max(1, int(min(VALUES_IN_A_BLOCK / size, WORK_OF_A_BLOCK / self.cost) / (2 * chains)))
+        if not self.target.has_gradient:
+            most = min(most, max(1, POINTS_OF_A_FUNCTION // (2 * chains)))
         parts = [self._spare] if self._spare else []
         missing = count - len(parts)
         try:

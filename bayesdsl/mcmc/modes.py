@@ -38,6 +38,10 @@ class Mode:
         """Each coordinate's standard deviation."""
         return self.frame if self.frame.ndim == 1 else np.sqrt((self.frame**2).sum(axis=1))
 
+    def steps(self, standard: Floats) -> Floats:
+        """Displacements (n, size) from values in standard deviations."""
+        return standard * self.frame if self.frame.ndim == 1 else standard @ self.frame.T
+
     def distances(self, points: Floats) -> Floats:
         """Squared distances from the top, in standard deviations."""
         gaps = points - self.point
@@ -70,7 +74,12 @@ def distinct_modes(surface: Surface, climbers: Climbers, known: list[Mode], axes
         frame = axes if climbers.stalled[first] else climbers.frames[first]
         point, height = climbers.points[first], float(climbers.heights[first])
         modes.append(_measure(surface, point, height, frame, bool(climbers.arrived[first]), float(valleys[first])))
-    modes.sort(key=lambda mode: -mode.log_mass)
+    return weighty(modes)
+
+
+def weighty(modes: list[Mode]) -> list[Mode]:
+    """Heaviest first, without the negligible."""
+    modes = sorted(modes, key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass >= modes[0].log_mass + NEGLIGIBLE_LOG_SHARE]
 
 
@@ -79,6 +88,12 @@ def shares(modes: list[Mode]) -> Floats:
     masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
     normalised: Floats = masses / masses.sum()
     return normalised
+
+
+def laplace_heights(modes: list[Mode], points: Floats) -> Floats:
+    """The log density that the modes' normal approximations predict."""
+    predicted: Floats = np.max([mode.height - mode.distances(points) / 2 for mode in modes], axis=0)
+    return predicted
 
 
 def _valleys(surface: Surface, mode: Mode, points: Floats, heights: Floats) -> Floats:

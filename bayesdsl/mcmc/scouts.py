@@ -5,7 +5,7 @@ import numpy as np
 from bayesdsl.mcmc.climb import head_uphill
 from bayesdsl.mcmc.curvature import slope_cost
 from bayesdsl.mcmc.modes import Mode
-from bayesdsl.mcmc.surface import Branched, Surface
+from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats
 
 WORK_OF_A_STEP = 3e6
@@ -45,21 +45,6 @@ def scout(surface: Surface, modes: list[Mode], starts: Floats, rng: np.random.Ge
     return _unlike(points, heights, main, MOST_FOLLOWED * (1 + thorough))
 
 
-def branch_tops(surface: Surface, main: Mode, starts: Floats, rng: np.random.Generator) -> Floats:
-    """Where the density would be highest with single terms of its sums, or with no prior: near modes, however narrow."""
-    if type(surface) is not Surface or (branches := surface.target.branches) is None:
-        return starts[:0]
-    count = int(np.clip(WORK_OF_A_DEAR_STEP / slope_cost(surface), MOST_FOLLOWED, MOST_SCOUTS))
-    choices = (rng.permuted(np.tile(np.arange(count), (branches.count, 1)), axis=1).T + 0.5) / count
-    origins = np.where(rng.random((count, 1)) < 0.5, main.point, starts[rng.integers(len(starts), size=count)])
-    branched = Branched(surface.context, surface.target, branches)
-    frame = np.pad(main.frame, (0, branches.count))
-    points = head_uphill(branched, np.hstack([origins, choices]), frame, 2 * THOROUGH_STEPS).points[:, : surface.size]
-    heights = surface.density(points)
-    away = (heights > -np.inf) & (main.distances(points) > 1)
-    return _unlike(points[away], heights[away], main, 3 * MOST_FOLLOWED)
-
-
 def across_valleys(surface: Surface, mode: Mode) -> Floats:
     """The mode with each coordinate that has a second top of like height moved there, as an outlying group's may."""
     points, heights = _along_axes(surface, mode)
@@ -71,7 +56,7 @@ def across_valleys(surface: Surface, mode: Mode) -> Floats:
 
 
 def _along_axes(surface: Surface, mode: Mode) -> tuple[Floats, Floats]:
-    """Points and their heights where the density has risen again as one coordinate alone moves away, however far."""
+    """Points, and their heights, where the density has risen again as one coordinate alone moves away."""
     size = surface.size
     if 2 * size * len(DISTANCES) * (surface.cost + 50 * size) > WORK_OF_AXES:
         return np.empty((0, size)), np.empty(0)
@@ -106,7 +91,7 @@ def _far_points(modes: list[Mode], starts: Floats, pairs: int, rng: np.random.Ge
     kind, some = rng.integers(8, size=(pairs, 1)), rng.random((pairs, size)) < rng.random((pairs, 1)) ** 2
     some[np.arange(pairs), rng.integers(size, size=pairs)] = True
     reach = 10 ** rng.uniform(0.3, 2.2, (pairs, 1))
-    steps = reach * (noise * main.frame if main.frame.ndim == 1 else noise @ main.frame.T)
+    steps = reach * main.steps(noise)
     steps = np.where(kind == 1, reach * noise * main.widths * some, steps)
     steps = np.where(kind == 2, starts[rng.integers(len(starts), size=pairs)] - homes, steps)
     steps = np.where(kind == 3, noise * (np.ptp(tops, axis=0) + np.abs(homes) + main.widths) * reach / 10, steps)

@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesdsl.mcmc.climb import climb, climb_to_mass
 from bayesdsl.mcmc.curvature import frame_cost, slope_cost
-from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, shares
-from bayesdsl.mcmc.scouts import across_valleys, branch_tops, scout
+from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, shares, weighty
+from bayesdsl.mcmc.scouts import across_valleys, scout
+from bayesdsl.mcmc.shelves import branch_modes, with_shelves
 from bayesdsl.mcmc.surface import NonCentred, Surface
 from bayesdsl.mcmc.target import Floats
 
@@ -53,8 +54,7 @@ class Landscape:
 
     def scatter(self, count: int, rng: np.random.Generator, mode: Mode) -> Floats:
         """Written points around a mode, drawn in towards it where its normal approximation overshoots."""
-        steps = rng.standard_normal((count, self.surface.size))
-        steps = steps * mode.frame if mode.frame.ndim == 1 else steps @ mode.frame.T
+        steps = mode.steps(rng.standard_normal((count, self.surface.size)))
         floor = mode.height - 2 * self.surface.size - 10
         for _ in range(12):
             low = ~(self.surface.density(mode.point + steps) > floor)
@@ -88,8 +88,10 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     if not len(order):
         return None
     landscape = Landscape(surface, distinct_modes(surface, climbers, [], axes), climbers.points[order], axes)
-    if len(tops := branch_tops(surface, landscape.modes[0], starts, rng)):
-        landscape = landscape.explored_from(tops, rng)
+    of_branches, tops = branch_modes(surface, landscape.modes[0], starts, axes, rng)
+    if len(tops):
+        modes = landscape.explored_from(tops, rng).modes
+        landscape = replace(landscape, modes=weighty(with_shelves(surface, modes, of_branches, rng)))
     fruitless = 0
     for _ in range(MOST_WAVES):
         known = len(landscape.modes)
@@ -104,7 +106,7 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
 
 
 def where_the_mass_is(surface: Surface, starts: Floats, units: Floats, rng: np.random.Generator) -> Landscape | None:
-    """For a density whose top is far from its mass. No modes are told apart: R-hat compares chains from several climbs."""
+    """For a density whose top is far from its mass. No modes are told apart: chains start from several climbs."""
     highest = np.argsort(-surface.density(starts), kind="stable")[:LEAST_CLIMBS]
     found = climb_to_mass(surface, starts[highest], units, rng)
     masses = found.heights + np.log(found.frames).sum(axis=1)

@@ -10,6 +10,7 @@ WORK_OF_LOOKING = 2e10
 MOST_CANDIDATES = 3_000_000
 VALUES_IN_A_BATCH = 400_000
 WILD = 1e7
+MOST_CATEGORIES = 10
 
 
 def find_starts(surface: Surface, count: int, rng: np.random.Generator) -> Floats:
@@ -54,6 +55,18 @@ def at_given_values(surface: Surface, starts: Floats) -> Floats:
     if not possible.any():
         raise surface.target.explain(placed[0])
     return np.where(possible[:, None], placed, placed[possible.argmax()])
+
+
+def far_apart(surface: Surface, candidates: Floats, count: int) -> Floats:
+    """The best candidates, two of them with every indicator and category as low and as high as it was seen to go."""
+    starts = np.resize(candidates, (count, surface.size))
+    lowest, highest = candidates.min(axis=0), candidates.max(axis=0)
+    few_valued = surface.target.discrete & (highest - lowest <= MOST_CATEGORIES)
+    for chain, extreme in zip(range(1, count), (lowest, highest), strict=False):
+        moved = np.where(few_valued, extreme, starts[chain])
+        if surface.density(moved[None])[0] > -np.inf:
+            starts[chain] = moved
+    return starts
 
 
 def _given(surface: Surface, points: Floats) -> Floats:

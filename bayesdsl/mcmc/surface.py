@@ -5,14 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.mcmc.blackbox import BlackBox
 from bayesdsl.mcmc.context import Context
-from bayesdsl.mcmc.target import Branches, Centring, Floats, Integers, Target
+from bayesdsl.mcmc.target import Centring, Floats, Integers, Target
 
 # Work is in the units of `Target.cost`. One call stays well under a second, so that Ctrl-C is answered.
 WORK_OF_A_CALL = 3e8
 WORK_WORTH_A_THREAD = 1e7
 OVERHEAD_OF_A_CALL = 2e5
 GRADIENT_IN_DENSITIES = 3
+POINTS_BETWEEN_CLOCKS = 16
+
+
+class OutOfTimeError(Exception):
+    """The search has used its share of the time limit."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Surface:
         self.has_gradient = target.has_gradient
         self.cost = max(target.cost, 4.0 * len(self.coordinates))
         self.spent = 0.0
+        # True until a kernel takes the surface over.
+        self.is_searched = True
 
     @property
     def size(self) -> int:
@@ -74,11 +82,24 @@ class Surface:
         # A user's Python function, which never has a gradient, may not be safe on threads.
         threads = self.context.settings.threads if self.target.has_gradient and work > WORK_WORTH_A_THREAD else 1
         count = min(len(points), threads * (1 + int(work / threads / WORK_OF_A_CALL)))
+        if self.is_searched and isinstance(self.target, BlackBox):
+            return self._while_there_is_time(function, points)
         if count <= 1:
             return function(np.ascontiguousarray(points))
         pieces = np.array_split(np.ascontiguousarray(points), count)
         quiet = np.errstate(all="ignore")(function)
         done = self.context.map(quiet, pieces) if threads > 1 else [function(piece) for piece in pieces]
+        return tuple(np.concatenate(parts) for parts in zip(*done, strict=True))
+
+    def _while_there_is_time(
+        self, function: Callable[[Floats], tuple[Floats, ...]], points: Floats
+    ) -> tuple[Floats, ...]:
+        """Nothing tells how long a user's function takes, so the clock is read every few points."""
+        done = []
+        for start in range(0, max(len(points), 1), POINTS_BETWEEN_CLOCKS):
+            if self.context.must_end_warmup:
+                raise OutOfTimeError
+            done.append(function(points[start : start + POINTS_BETWEEN_CLOCKS]))
         return tuple(np.concatenate(parts) for parts in zip(*done, strict=True))
 
     def _density(self, points: Floats) -> Floats:
@@ -109,21 +130,6 @@ class NonCentred(Surface):
 
     def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
         return self._centring.batch_gradient(points, self._weights)
-
-
-class Branched(Surface):
-    """The written coordinates, followed by those that pick one term from each of the density's sums of shapes."""
-
-    def __init__(self, context: Context, target: Target, branches: Branches) -> None:
-        super().__init__(context, target)
-        self.coordinates = np.arange(self.size + branches.count)
-        self._branches = branches
-
-    def _density(self, points: Floats) -> Floats:
-        return self._gradient(points)[0]
-
-    def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        return self._branches.batch_gradient(points)
 
 
 def possible(log_density: Floats) -> Floats:

@@ -9,7 +9,7 @@ from bayesdsl.model.dimensions import Floats
 
 # A sum for each of many rows is a mixture over the data, whose modes are not those of its components.
 MOST_ELEMENTS = 100
-SHARE_WITH_NO_PRIOR, FAINT = 0.25, 1e-3
+FAINT = 1e-3
 HEAVY_TAILED = frozenset({"student_t", "cauchy", "multi_student_t"})
 
 
@@ -22,7 +22,8 @@ def invites_modes(density: Density) -> bool:
 
 
 def find_branches(density: Density, compiler: Compiler) -> "Branches | None":
-    written = [term.expr for term in density.terms if term.site is None or term.site.spec.family == "mixture"]
+    has_sums = [term.site is None or term.site.spec.family == "mixture" or density.drawn for term in density.terms]
+    written = [term.expr for term, has in zip(density.terms, has_sums, strict=True) if has]
     inputs = frozenset(density.inputs)
     sums = [
         node
@@ -30,6 +31,7 @@ def find_branches(density: Density, compiler: Compiler) -> "Branches | None":
         if node.op in ("log_add_exp", "log_sum_exp")
         and node.symbols
         and node.symbols <= inputs
+        and not node.states
         and math.prod(axis.length for axis in node.axes) <= MOST_ELEMENTS
     ]
     # Only a heavy-tailed prior lets the data have their own way in a second mode.
@@ -52,7 +54,7 @@ class Branches:
         density = self._density
         likelihood = total([term.total for term in density.terms if term.site not in density.priors])
         prior, likelihood = ir.transform([density.prior, likelihood], self._chosen)
-        value = likelihood + prior * ir.where(self._prior_choice < SHARE_WITH_NO_PRIOR, FAINT, 1.0)
+        value = likelihood + prior * ir.where(self._prior_choice < 0.5, FAINT, 1.0)
         outputs = density.with_gradient(value, density.inputs) + [(ir.const(0), ())] * self.count
         return [*density.inputs, *self._choices.values(), self._prior_choice], outputs
 

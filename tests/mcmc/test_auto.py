@@ -140,6 +140,21 @@ def test_a_model_that_can_fit_exactly_does_not_start_in_its_spike() -> None:
     assert abs((draws_of(fit, "s") < median).mean() - 0.5) < 5 * 0.5 / np.sqrt(400)
 
 
+def test_an_indicator_that_switches_coefficients_off_keeps_its_share() -> None:
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((60, 6))
+    y = x @ np.full(6, 0.3) + rng.standard_normal(60)
+    log_odds = stats.multivariate_normal(cov=9 * x @ x.T + np.eye(60)).logpdf(y) - stats.norm.logpdf(y).sum()
+    model = f"z ~ bernoulli(inv_logit({-log_odds})); b[1:6] ~ normal(0, 3); y ~ normal(z * (X @ b), 1)"
+    assert abs(draws_of(fitted(model, {"X": x, "y": y}), "z").mean() - 0.5) < 5 * 0.5 / np.sqrt(400)
+
+
+def test_a_narrow_peak_is_found_through_its_own_term() -> None:
+    wide, narrow = "-0.5 * sum((x / 3)^2) - 20 * log(3)", "-0.5 * sum(((x - 7) / 0.1)^2) - 20 * log(0.1)"
+    fit = fitted(f"x[1:20] ~ flat(); target += log_sum_exp({wide}, {narrow})")
+    assert abs((fit.run.draws.min(axis=2) > 6).mean() - 0.5) < 5 * 0.5 / np.sqrt(400)
+
+
 def test_many_unknowns_go_to_nuts() -> None:
     fit = fitted("x[1:500] ~ flat(); target += -0.5 * (x / (1:500))^2 - 0.5 * sum(x[1:2])^2")
     assert fit.run.record.reason == "nuts, because there are many unknowns"
