@@ -93,7 +93,7 @@ class Groups(Protocol):
 class Branches(Protocol):
     """The density with each of its `count` sums of shapes, such as a `log_sum_exp`, cut down to one term.
 
-    The last of them is prior and likelihood, of which a few choices keep the likelihood alone.
+    The last of them is prior and likelihood, of which the first choice keeps only a faint trace of the prior.
     """
 
     @property
