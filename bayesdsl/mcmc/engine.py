@@ -48,7 +48,7 @@ def sample(
     target: Target,
     settings: Settings,
     progress: Callable[[Progress], None] | None = None,
-    make_plan: Callable[[Context], Plan] = auto.make_plan,
+    make_plan: Callable[[Context], Plan] = auto.AutoPlan,
 ) -> Sampled:
     """Sample until the stopping rule is met. Ctrl-C returns the draws so far, or is raised again if there are none."""
     _check_storage(target, settings)
