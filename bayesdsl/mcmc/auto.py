@@ -9,283 +9,215 @@ from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.diagnostics import effective_size
 from bayesdsl.mcmc.handover import Handover
 from bayesdsl.mcmc.imh import Independence
-from bayesdsl.mcmc.improper import looks_improper, refuse_if_improper
-from bayesdsl.mcmc.kernel import Choice, Kernel, Plan, Trouble
-from bayesdsl.mcmc.marginal import Marginal, can_integrate
-from bayesdsl.mcmc.modes import laplace_heights, shares
+from bayesdsl.mcmc.kernel import Choice, Kernel, Trouble
+from bayesdsl.mcmc.marginal import Marginal
+from bayesdsl.mcmc.modes import shares
 from bayesdsl.mcmc.nuts import Nuts
-from bayesdsl.mcmc.pilot import Pilot, run_pilots
+from bayesdsl.mcmc.pilot import FEW_UNKNOWNS, Pilot, pilots_from_draws, run_pilots
 from bayesdsl.mcmc.rwm import RandomWalk, TextbookWalk
-from bayesdsl.mcmc.search import Landscape, search, where_the_mass_is
 from bayesdsl.mcmc.starts import at_given_values, far_apart, find_starts
-from bayesdsl.mcmc.surface import NonCentred, OutOfTimeError, Surface
+from bayesdsl.mcmc.surface import OutOfTimeError, Surface
+from bayesdsl.mcmc.survey import Survey
 from bayesdsl.mcmc.target import Floats
-from bayesdsl.mcmc.tempering import Tempering
+from bayesdsl.mcmc.tempering import Reference, Tempering
 
-MOST_FOR_IMH = 60
-MOST_FOR_TEMPERING = 100
+# Numbers of unknowns.
+MOST_FOR_IMH, MOST_FOR_IMH_AMONG_MODES = 60, 100
+MOST_FOR_BLIND_TEMPERING = 100
 MOST_FOR_A_MIXTURE = 2000
+MOST_FOR_A_WALK, MOST_BESIDE_WHOLE_NUMBERS = 200, 4
+
 MOST_REFITS = 3
-MOST_FOR_A_WALK = 200
-FEW_FOR_A_WALK = 4
-MIXED_ESS = 25
-SPIKE = 10
 MOST_DISAGREEMENTS = 3
+MIXED_ESS = 25
 DISCRETE_CANDIDATES = 64
-MOST_STARTS = 32
-WORK_OF_STARTS = 1e8
 DRAWS_IN_A_MODE = 200
 SMALLEST_SHARE_FOLLOWED = 1e-3
 
 
-def make_plan(context: Context) -> Plan:
-    return _Plan(context)
+class AutoPlan:
+    """The plan for every sampler. One that the user has named gets the same search, and is never replaced."""
 
-
-def _mix_apart(recent: Floats) -> bool:
-    """Whether, in the coordinate on which they differ most, the chains each mix well around a place of their own."""
-    worst = np.nan_to_num(recent.mean(axis=1).std(axis=0) / recent.std(axis=1).mean(axis=0)).argmax()
-    return bool(np.median(effective_size(recent[:, None, :, worst])) > MIXED_ESS)
-
-
-class _Plan:
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._target = context.target
-        self._asked = context.settings.sampler
+        self._context, self._target = context, context.target
+        self._is_auto = context.settings.sampler == "auto"
         self._rng = context.stream()
-        own_scale = context.settings.step is not None
-        self._written = Surface(context, self._target.on_own_scale() if own_scale else self._target)
-        self._landscape: Landscape | None = None
+        self._written = Surface(context, self._target if context.settings.step is None else self._target.on_own_scale())
+        self._survey: Survey | None = None
         self._pilot: Pilot | None = None
-        self._kernel: Kernel | None = None
-        self._tried: list[str] = []
-        self._starts = np.empty((0, self._written.size))
-        self._walked = False
+        self._kernels: list[Kernel] = []
+        self._has_fitted_to_draws = False
         self._disagreements = 0
 
     @np.errstate(all="ignore")
     def first(self) -> Choice:
         self._context.announce("searching for modes")
         if self._target.discrete.any():
-            return self._with_discrete()
+            return self._with_whole_numbers()
         try:
-            return self._after_search()
+            self._survey = Survey(self._written, self._rng)
+            return self._after_search(self._survey)
         except OutOfTimeError:
             assert isinstance(self._target, BlackBox)
-            self._written.is_searched, self._landscape = False, None
+            self._written.is_searched, self._survey = False, None
             starts = np.tile(self._target.init, (self._context.settings.chains, 1))
-            return self._start("rwm", Handover(starts, None), "the function is too slow to search in the time allowed")
-
-    def _after_search(self) -> Choice:
-        landscape = self._landscape = self._search()
-        if looks_improper(landscape):
-            self._refuse_if_improper()
-        landscape = self._landscape = self._off_spikes(landscape)
-        if self._asked in ("imh", "tempering") or (self._asked == "auto" and self._suits_imh(landscape)):
-            if landscape.surface.size > MOST_FOR_A_MIXTURE:
-                raise ModelError(f"`{self._asked}` cannot handle so many unknowns. Use `--sampler auto`.")
-            self._context.announce("fitting a proposal")
-            pilot = self._pilot = run_pilots(landscape, self._rng)
-            self._landscape = pilot.landscape
-            if not pilot.proven and not self._target.has_proper_prior:
-                self._refuse_if_improper()
-            if self._asked == "imh" or (self._asked == "auto" and pilot.proven):
-                return self._imh(pilot, "")
-        if not landscape.complete:
-            return self._local("the search could not list them all")
-        return self._local("no fitted proposal covered the posterior" if self._pilot else "there are many unknowns")
+            return self._local("rwm", Handover(starts, None), "the function is too slow to search in the time allowed")
 
     @np.errstate(all="ignore")
     def after(self, trouble: Trouble, recent: Floats) -> Choice | None:
-        assert self._kernel is not None
-        failed, self._written.is_searched = self._kernel, False
-        if not self._target.has_proper_prior:
-            self._refuse_if_improper()
-        if isinstance(failed, Independence):
-            return self._after_imh(failed, trouble)
-        if self._asked != "auto" or failed.name == "tempering":
+        failed, survey = self._kernels[-1], self._survey
+        self._written.is_searched = False
+        if survey is not None and not self._target.has_proper_prior:
+            survey.refuse_if_improper()
+        if isinstance(failed, Independence) and survey is not None:
+            return self._after_imh(survey, failed)
+        if not self._is_auto or failed.name == "tempering":
             return None
-        if trouble.kind == "disagreement":
+        if survey is not None and trouble.kind != "unproven" and (choice := self._fitted_to_draws(survey, recent)):
+            return choice
+        if trouble.kind == "disagreement" and recent.shape[2] <= MOST_FOR_BLIND_TEMPERING:
             self._disagreements += 1
             # Chains that are merely slow disagree too, and tempering would only make them slower.
-            stuck = self._disagreements > MOST_DISAGREEMENTS or _mix_apart(recent)
-            if stuck and recent.shape[2] <= MOST_FOR_TEMPERING:
-                return self._after_disagreement(failed, recent)
+            if self._disagreements > MOST_DISAGREEMENTS or _mix_apart(recent):
+                return self._after_disagreement(recent)
         if failed.name == "nuts" and self._target.may_jump:
-            return self._start("rwm", handover.from_draws(recent), "nuts could not follow the density's cliffs")
+            return self._local("rwm", handover.from_draws(recent), "nuts could not follow the density's cliffs")
         return None
 
     def problems(self, recent: Floats) -> list[str]:
         """A sampler that moves locally cannot weigh separate modes, whatever its diagnostics say."""
-        assert self._kernel is not None
-        landscape = self._landscape
-        if landscape is None or len(landscape.separate_modes) == 1 or self._kernel.name == "tempering":
+        sampler = self._kernels[-1].name
+        if self._survey is None or sampler == "tempering":
             return []
-        if landscape.complete if self._kernel.name == "imh" else self._crosses(landscape, recent):
+        landscape = self._survey.landscape
+        modes = landscape.separate_modes
+        if len(modes) == 1 or (landscape.complete if sampler == "imh" else landscape.is_crossed_by(recent)):
             return []
-        first, second = landscape.separate_modes[:2]
-        apart = np.abs(first.point - second.point) / first.widths
+        apart = np.abs(modes[0].point - modes[1].point) / modes[0].widths
         name = self._target.coordinate_names[landscape.surface.coordinates[apart.argmax()]]
         return [
-            f"The posterior has {len(landscape.separate_modes)} separate peaks, which differ most in `{name}`, and "
-            f"{self._kernel.name} did not move between them often enough to weigh them. Use `--sampler tempering`."
+            f"The posterior has at least {len(modes)} separate peaks, which differ in `{name}`, and {sampler} did not "
+            "move between them all often enough to weigh them. Use `--sampler tempering`."
         ]
 
-    def _search(self) -> Landscape:
-        surfaces = self._surfaces()
-        starts = find_starts(
-            self._written, int(np.clip(WORK_OF_STARTS / self._written.cost, 8, MOST_STARTS)), self._rng
-        )
-        self._starts = starts
-        for surface in surfaces:
-            landscape = search(surface, starts, self._rng)
-            if landscape is not None and surface.is_sound(landscape.modes[0].point, self._rng):
-                return landscape
-        raise self._written.target.explain(starts[0])
-
-    def _off_spikes(self, landscape: Landscape) -> Landscape:
-        """A density may rise without end into a corner that holds next to nothing, where no chain should start."""
-        surface, top = landscape.surface, landscape.modes[0]
-        if top.regular or landscape.axes.ndim == 1:
-            return landscape
-        other = where_the_mass_is(surface, surface.from_written(self._starts), np.diag(landscape.axes), self._rng)
-        return (
-            other
-            if other is not None
-            and other.modes[0].height < top.height - SPIKE * np.sqrt(surface.size)
-            and other.modes[0].log_mass > top.log_mass - surface.size
-            else landscape
-        )
-
-    def _surfaces(self) -> list[Surface]:
-        """Where to search, best first. As written, a hierarchy's density may have no highest point."""
-        context, target = self._context, self._written.target
-        surfaces = [self._written]
-        if context.settings.step is not None:
-            return surfaces
-        if target.centring is not None:
-            surfaces.insert(0, NonCentred(context, target, target.centring))
-        if target.groups is not None and can_integrate(target.groups):
-            marginal = Marginal(context, target, target.groups)
-            centred = target.centring is not None and np.isin(target.centring.coordinates, marginal.coordinates).any()
-            if marginal.size <= MOST_FOR_IMH and not centred:
-                surfaces.insert(0, marginal)
-        return surfaces
-
-    def _suits_imh(self, landscape: Landscape) -> bool:
-        if not landscape.complete:
-            return False
-        several = len(landscape.separate_modes) > 1
-        return landscape.axes.ndim == 2 and landscape.surface.size <= (MOST_FOR_TEMPERING if several else MOST_FOR_IMH)
-
-    def _refuse_if_improper(self) -> None:
-        landscape = self._landscape
-        if landscape is None or self._walked or self._context.settings.step is not None:
-            return
-        self._walked = True
-        if isinstance(landscape.surface, Marginal) and self._target.centring is None:
-            # With no hierarchy to hold them, the effects that were integrated out may be the ones at fault.
-            landscape = search(self._written, self._starts, self._rng) or landscape
-        refuse_if_improper(landscape, landscape.surface.from_written(self._starts[:1])[0], self._rng)
-
-    def _with_discrete(self) -> Choice:
-        """Whole numbers have no slopes to climb, so the chains start far apart, for R-hat to compare."""
-        if self._asked == "imh":
+    def _with_whole_numbers(self) -> Choice:
+        """These have no slopes to climb, so the chains start far apart, for R-hat to compare."""
+        name, chains = self._context.settings.sampler, self._context.settings.chains
+        if name == "imh":
             raise ModelError("`imh` cannot propose the whole-number unknowns of this model. Use `--sampler auto`.")
-        chains = self._context.settings.chains
+        if self._is_auto:
+            many = np.count_nonzero(~self._target.discrete) > MOST_BESIDE_WHOLE_NUMBERS
+            name = "nuts" if many and not self._target.may_jump else "rwm"
         starts = far_apart(self._written, find_starts(self._written, DISCRETE_CANDIDATES, self._rng), chains)
-        many = np.count_nonzero(~self._target.discrete) > FEW_FOR_A_WALK and not self._target.may_jump
-        name = self._asked if self._asked != "auto" else "nuts" if many else "rwm"
-        return self._start(name, Handover(starts, None), "some unknowns are whole numbers, which get their own updates")
+        return self._local(name, Handover(starts, None), "some unknowns are whole numbers, which get their own updates")
 
-    def _imh(self, pilot: Pilot, history: str) -> Choice:
-        landscape = pilot.landscape
-        starts = landscape.scatter(self._context.settings.chains, self._rng, landscape.modes[0])
-        self._kernel = Independence(landscape.surface, pilot.proposal, starts, pilot.unmirrored)
-        self._tried.append("imh")
-        peaks = len(landscape.separate_modes)
-        covered = f"all {peaks} peaks" if peaks > 1 else "the posterior"
-        levels = ", with each group's effects drawn given the rest" if isinstance(landscape.surface, Marginal) else ""
-        why = f"a fitted proposal covers {covered}{history}{levels}"
-        return Choice(self._kernel, self._line("imh", why), self._wanted_draws())
+    def _after_search(self, survey: Survey) -> Choice:
+        landscape, asked = survey.landscape, self._context.settings.sampler
+        if asked in ("imh", "tempering") and landscape.surface.size > MOST_FOR_A_MIXTURE:
+            raise ModelError(f"`{asked}` cannot handle so many unknowns. Use `--sampler auto`.")
+        if asked not in ("imh", "tempering"):
+            most = MOST_FOR_IMH if len(landscape.separate_modes) == 1 else MOST_FOR_IMH_AMONG_MODES
+            if not landscape.complete:
+                return self._instead_of_imh(survey, "the search could not list them all")
+            if landscape.axes.ndim == 1 and landscape.surface.size <= most:
+                return self._instead_of_imh(survey, "the density's top is far from its mass")
+            if not self._is_auto or landscape.surface.size > most:
+                return self._instead_of_imh(survey, "there are many unknowns")
+        self._context.announce("fitting a proposal")
+        pilot = self._pilot = run_pilots(landscape, self._rng)
+        survey.landscape = pilot.landscape
+        if not pilot.proven and not self._target.has_proper_prior:
+            survey.refuse_if_improper()
+        if asked == "imh" or (self._is_auto and pilot.proven):
+            return self._imh(survey, pilot, "")
+        return self._instead_of_imh(survey, "no fitted proposal covered the posterior")
 
-    def _after_imh(self, failed: Independence, trouble: Trouble) -> Choice | None:
+    def _after_imh(self, survey: Survey, failed: Independence) -> Choice | None:
         assert self._pilot is not None
-        if self._tried.count("imh") <= MOST_REFITS:
-            pilot = run_pilots(self._pilot.landscape, self._rng, self._pilot.judged_by(failed.evidence))
+        if sum(kernel.name == "imh" for kernel in self._kernels) <= MOST_REFITS:
+            pilot = run_pilots(survey.landscape, self._rng, self._pilot.judged_by(failed.evidence))
             if pilot.proven:
-                self._pilot, self._landscape = pilot, pilot.landscape
-                return self._imh(pilot, " since it was refitted to a first run")
-        return self._local("the proposals of imh missed part of the posterior") if self._asked == "auto" else None
-
-    def _after_disagreement(self, failed: Kernel, recent: Floats) -> Choice | None:
-        if self._landscape is not None:
-            known = len(self._landscape.modes)
-            ends = self._landscape.surface.from_written(recent[:, -1].copy())
-            self._landscape = self._landscape.explored_from(ends, self._rng)
-            if len(self._landscape.modes) > known:
-                self._pilot = run_pilots(self._landscape, self._rng)
-                if self._pilot.proven:
-                    return self._imh(self._pilot, f" that the chains of {failed.name} found")
-        elif not self._target.has_proper_prior:
+                return self._imh(survey, pilot, " since it was refitted to a first run")
+        if not self._is_auto:
             return None
-        return self._start("tempering", handover.from_draws(recent), f"the chains of {failed.name} disagreed")
+        return self._instead_of_imh(survey, "the proposals of imh missed part of the posterior")
 
-    def _local(self, why: str) -> Choice:
-        assert self._landscape is not None
-        landscape, name = self._landscape, self._asked
-        if name == "auto":
-            peaks = len(landscape.separate_modes)
-            at_a_wall = self._target.may_jump and not landscape.modes[0].regular
-            if peaks > 1 and self._written.size <= MOST_FOR_A_MIXTURE:
-                name, why = "tempering", f"there are {peaks} or more separate peaks, and {why}"
+    def _fitted_to_draws(self, survey: Survey, recent: Floats) -> Choice | None:
+        landscape = survey.landscape
+        if self._has_fitted_to_draws or landscape.axes.ndim == 1 or not 0 < landscape.surface.size <= FEW_UNKNOWNS:
+            return None
+        self._has_fitted_to_draws = True
+        draws = landscape.surface.from_written(recent.reshape(-1, recent.shape[2]))
+        pilot = pilots_from_draws(landscape, draws, self._rng)
+        return self._imh(survey, pilot, f", on which {self._kernels[-1].name} was slow") if pilot.proven else None
+
+    def _after_disagreement(self, recent: Floats) -> Choice | None:
+        survey, failed = self._survey, self._kernels[-1].name
+        if survey is None and not self._target.has_proper_prior:
+            return None
+        if survey is not None and survey.landscape.axes.ndim == 2:
+            known = survey.landscape
+            survey.landscape = known.explored_from(known.surface.from_written(recent[:, -1].copy()), self._rng)
+            if len(survey.landscape.modes) > len(known.modes):
+                pilot = self._pilot = run_pilots(survey.landscape, self._rng)
+                if pilot.proven:
+                    return self._imh(survey, pilot, f" that the chains of {failed} found")
+        return self._local("tempering", handover.from_draws(recent), f"the chains of {failed} disagreed")
+
+    def _imh(self, survey: Survey, pilot: Pilot, history: str) -> Choice:
+        self._pilot, landscape = pilot, pilot.landscape
+        survey.landscape = landscape
+        starts = landscape.scatter(self._context.settings.chains, self._rng, landscape.modes[0])
+        kernel = Independence(landscape.surface, pilot.proposal, starts, pilot.unmirrored)
+        peaks = len(landscape.separate_modes)
+        covered = f"the {peaks} peaks" if peaks > 1 else "the posterior"
+        levels = ", with each group's effects drawn given the rest" if isinstance(landscape.surface, Marginal) else ""
+        return self._chosen(kernel, f"a fitted proposal covers {covered}{history}{levels}")
+
+    def _instead_of_imh(self, survey: Survey, why: str) -> Choice:
+        landscape, name, size = survey.landscape, self._context.settings.sampler, self._written.size
+        if self._is_auto:
+            if (peaks := len(landscape.separate_modes)) > 1 and size <= MOST_FOR_A_MIXTURE:
+                name, why = "tempering", f"there are at least {peaks} separate peaks, and {why}"
             elif not self._target.has_gradient:
                 name, why = "rwm", f"{why}, and there is no gradient"
-            elif at_a_wall and self._written.size <= MOST_FOR_A_WALK:
+            elif self._target.may_jump and not landscape.modes[0].regular and size <= MOST_FOR_A_WALK:
                 name, why = "rwm", f"{why}, and the density has a cliff"
             else:
                 name = "nuts"
-        return self._start(name, handover.from_search(landscape, self._pilot, self._rng), why)
+        return self._local(name, handover.from_search(landscape, self._pilot, self._rng), why)
 
-    def _start(self, name: str, given: Handover, why: str) -> Choice:
+    def _local(self, name: str, given: Handover, why: str) -> Choice:
         context, covariance = self._context, given.covariance
-        starts = given.starts if self._tried else at_given_values(self._written, given.starts)
-        settled = given.settled and not context.settings.init
+        starts = given.starts if self._kernels else at_given_values(self._written, given.starts)
         if context.settings.step is not None:
-            self._kernel = TextbookWalk(context, starts, context.settings.step)
-        elif name == "rwm":
-            self._kernel = RandomWalk(context, starts, covariance=covariance, settled=settled)
-        elif name == "nuts":
-            self._kernel = Nuts(context, starts, covariance=covariance, settled=settled)
-        else:
-            self._kernel = Tempering(context, starts, covariance=covariance, reference=self._reference(starts))
-        self._tried.append(name)
-        return Choice(self._kernel, self._line(name, why), self._wanted_draws())
+            return self._chosen(TextbookWalk(context, starts, context.settings.step), why)
+        if name == "tempering":
+            return self._chosen(Tempering(context, starts, covariance=covariance, reference=self._reference()), why)
+        settled = given.settled and not context.settings.init
+        make = RandomWalk if name == "rwm" else Nuts
+        return self._chosen(make(context, starts, covariance=covariance, settled=settled), why)
 
-    def _reference(self, starts: Floats) -> handover.Reference | None:
-        """From the prior if the search saw one mode only, or too many to list: that is the way to find the others."""
-        landscape = self._landscape
-        if landscape is None and not self._target.has_proper_prior:
-            raise ModelError("with whole-number unknowns, `tempering` needs a proper prior on every unknown.")
-        if landscape is None or (
-            self._target.has_proper_prior and (len(landscape.modes) == 1 or not landscape.complete)
-        ):
+    def _reference(self) -> Reference | None:
+        """None is the prior, which is the way to further modes if the search saw one only, or too many to list."""
+        if self._survey is None:
+            if not self._target.has_proper_prior:
+                raise ModelError("with whole-number unknowns, `tempering` needs a proper prior on every unknown.")
+            return None
+        landscape = self._survey.landscape
+        if self._target.has_proper_prior and (len(landscape.modes) == 1 or not landscape.complete):
             return None
         return handover.reference(landscape, self._pilot, self._rng)
 
-    def _wanted_draws(self) -> float:
-        if self._landscape is None or len(modes := self._landscape.separate_modes) == 1:
-            return 0
-        return DRAWS_IN_A_MODE / max(shares(modes).min(), SMALLEST_SHARE_FOLLOWED)
+    def _chosen(self, kernel: Kernel, why: str) -> Choice:
+        self._kernels.append(kernel)
+        wanted_draws = 0.0
+        if self._survey is not None and len(modes := self._survey.landscape.separate_modes) > 1:
+            wanted_draws = DRAWS_IN_A_MODE / max(shares(modes).min(), SMALLEST_SHARE_FOLLOWED)
+        return Choice(kernel, f"{kernel.name}, {f'because {why}' if self._is_auto else 'as asked'}", wanted_draws)
 
-    def _line(self, name: str, why: str) -> str:
-        return f"{name}, as asked" if self._asked != "auto" else f"{name}, because {why}"
 
-    def _crosses(self, landscape: Landscape, recent: Floats) -> bool:
-        """Whether every chain came and went between the modes many times."""
-        modes = landscape.separate_modes
-        points = landscape.surface.from_written(recent.reshape(-1, recent.shape[2]))
-        nearest = np.argmax([laplace_heights([mode], points) for mode in modes], axis=0).reshape(recent.shape[:2])
-        arrivals = np.bincount(nearest[:, 1:][nearest[:, 1:] != nearest[:, :-1]], minlength=len(modes))
-        return bool((arrivals >= np.minimum(20, 0.02 * shares(modes) * nearest.size)).all() and arrivals.all())
+def _mix_apart(recent: Floats) -> bool:
+    """Whether, in the coordinate on which they differ most, the chains each mix well around a place of their own."""
+    worst = np.nan_to_num(recent.mean(axis=1).std(axis=0) / recent.std(axis=1).mean(axis=0)).argmax()
+    return bool(np.median(effective_size(recent[:, None, :, worst])) > MIXED_ESS)

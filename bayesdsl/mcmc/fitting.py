@@ -13,7 +13,7 @@ EM_STEPS = 6
 FREEDOMS = (1.0, 2.0, 4.0, 8.0, 20.0, 60.0)
 DRAWS_FOR_A_COMPONENT = 12
 SPLIT_DISTANCE = 0.7
-MOST_COMPONENTS = 30
+FEW_COMPONENTS, MOST_COMPONENTS = 5, 30
 MOST_SCALE_ENTRIES = 2000
 TAIL_EMPHASIS = 0.02
 
@@ -45,7 +45,10 @@ def with_best_tails(mixture: Mixture, points: Floats, weights: Floats, log_densi
     whitened = mixture.whiten(points[useful].T)
     distances = np.einsum("kin,kin->kn", whitened, whitened)
     base = np.log(weights[useful]) + log_density[useful]
-    near = sorted({*FREEDOMS, light(mixture.size)}, key=lambda each: abs(np.log(each / mixture.freedom)))[:4]
+    # Light tails suit the draws at hand, but a patchwork needs slack for what lies between and beyond its patches.
+    lightest = light(mixture.size) if len(mixture.shares) <= FEW_COMPONENTS else 4.0 + 2 * mixture.size
+    choices = {min(each, lightest) for each in (*FREEDOMS, lightest)}
+    near = sorted(choices, key=lambda each: abs(np.log(each / mixture.freedom)))[:4]
     candidates = [replace(mixture, freedom=freedom) for freedom in near]
     terms = np.array([base - each.log_density_at(distances) for each in candidates])
     return candidates[int(np.exp(terms - terms.max()).sum(axis=1).argmin())]

@@ -22,6 +22,7 @@ COMFORTABLE_STRAIN = 0.6
 QUICK, QUICK_FOR_A_MIXTURE = 0.4, 2.5
 MOST_TRANSPORTS = 5
 MOST_MIXTURES = 12
+SPLITS_OF_DRAWS = 8
 MOST_SHAPED = 60
 FEW_UNKNOWNS = 10
 WORK_OF_A_DEAR_PILOT = 1e8
@@ -90,10 +91,31 @@ def run_pilots(landscape: Landscape, rng: np.random.Generator, failed: Pilot | N
         if len(wider.separate_modes) > len(landscape.separate_modes):
             return run_pilots(wider, rng)
     if surface.size and history[0].evidence.efficiency:
-        if len(landscape.separate_modes) == 1 and surface.size <= MOST_SHAPED:
+        has_lost = failed is not None and isinstance(failed.proposal, Mixture)
+        if len(landscape.separate_modes) == 1 and surface.size <= MOST_SHAPED and not has_lost:
             _try_transports(history, pairs, rng)
         _try_mixtures(history, pairs, rng)
     return _best(history[failed is not None :] or history)
+
+
+def pilots_from_draws(landscape: Landscape, draws: Floats, rng: np.random.Generator) -> Pilot:
+    """A second try, with a large mixture fitted first to the draws of a local sampler that has been too slow."""
+    mixture, weights = around_modes(landscape.modes), np.full(len(draws), 1 / len(draws))
+    for turn in range(SPLITS_OF_DRAWS):
+        mixture = refitted(replace(mixture, freedom=6.0), draws, weights, grow=turn > 0)
+    history = [_trial(landscape, mixture, mixture, MOST_PAIRS, rng)]
+    while (
+        len(history) < MOST_MIXTURES
+        and not history[-1].is_enough(np.inf)
+        and not landscape.surface.context.must_end_warmup
+    ):
+        samples = [pilot.sample.thinned(MOST_PAIRS // 2, rng) for pilot in history[-4:]]
+        points = np.concatenate([draws, *(sample.points for sample in samples)])
+        mixture = refitted(
+            mixture, points, np.concatenate([weights, *(sample.masses for sample in samples)]), grow=True
+        )
+        history.append(_trial(landscape, mixture, mixture, MOST_PAIRS, rng))
+    return _best(history)
 
 
 def _best(history: list[Pilot]) -> Pilot:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesdsl.mcmc.climb import climb, climb_to_mass
 from bayesdsl.mcmc.curvature import frame_cost, slope_cost
-from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, shares, weighty
+from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, laplace_heights, shares, weighty
 from bayesdsl.mcmc.scouts import across_valleys, scout
 from bayesdsl.mcmc.shelves import branch_modes, with_shelves
 from bayesdsl.mcmc.surface import NonCentred, Surface
@@ -16,7 +16,7 @@ WORK_OF_A_SEARCH = 2e10
 WORK_OF_A_STEP = 4e6
 LEAST_CLIMBS = 4
 MOST_DENSE = 400
-LARGE_HIERARCHY = 30
+LARGE_HIERARCHY, LARGE_WITH_SUMS = 30, 60
 FEW_MODES = 2
 MOST_WAVES = 10
 SHARE_THAT_MATTERS = 1e-4
@@ -52,6 +52,13 @@ class Landscape:
         modes = distinct_modes(self.surface, climbers, self.modes, self.axes)
         return replace(self, modes=modes)
 
+    def is_crossed_by(self, written: Floats) -> bool:
+        """Whether these chains (chain, draw, size) came to each separate mode many times."""
+        modes, points = self.separate_modes, self.surface.from_written(written.reshape(-1, written.shape[2]))
+        nearest = np.argmax([laplace_heights([mode], points) for mode in modes], axis=0).reshape(written.shape[:2])
+        arrivals = np.bincount(nearest[:, 1:][nearest[:, 1:] != nearest[:, :-1]], minlength=len(modes))
+        return bool((arrivals >= np.clip(0.02 * shares(modes) * nearest.size, 1, 20)).all())
+
     def scatter(self, count: int, rng: np.random.Generator, mode: Mode) -> Floats:
         """Written points around a mode, drawn in towards it where its normal approximation overshoots."""
         steps = mode.steps(rng.standard_normal((count, self.surface.size)))
@@ -79,7 +86,8 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     # A typical magnitude is a safe first unit: too small a one is soon corrected, and too large a one overflows.
     units = np.sort(np.abs(np.nan_to_num(starts)), axis=0)[len(starts) // 4]
     units = np.where(units > 0, np.minimum(units, 1.0), 1.0)
-    if isinstance(surface, NonCentred) and surface.size > LARGE_HIERARCHY:
+    has_sums = surface.target.branches is not None and surface.target.branches.count > 1
+    if isinstance(surface, NonCentred) and surface.size > (LARGE_WITH_SUMS if has_sums else LARGE_HIERARCHY):
         return where_the_mass_is(surface, starts, units, rng)
     axes = np.diag(units) if _is_dense(surface) else units
     budget = max(WORK_OF_A_SEARCH, 600 * slope_cost(surface) if surface.has_gradient else 0)

@@ -6,7 +6,8 @@ from bayesdsl.mcmc.blackbox import BlackBox
 from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats, Target
 
-WORK_OF_LOOKING = 2e10
+WORK_OF_LOOKING = 4e10
+WORK_OF_A_VALUE = 2000
 MOST_CANDIDATES = 3_000_000
 VALUES_IN_A_BATCH = 400_000
 WILD = 1e7
@@ -27,7 +28,9 @@ def find_starts(surface: Surface, count: int, rng: np.random.Generator) -> Float
         heights = _tamed(surface, candidates)
         found.append(_varied(candidates, heights, count))
         tried += batch
-        enough = sum(map(len, found)) >= (count // 2 if tried < 2000 else 1)
+        surface.spent += WORK_OF_A_VALUE * candidates.size
+        # Where few points are possible, they may lie on several islands, so the first is not enough.
+        enough = sum(map(len, found)) >= (count // 2 if surface.spent < limit - 0.95 * WORK_OF_LOOKING else 1)
         if enough or tried > MOST_CANDIDATES or surface.spent > limit or surface.context.must_end_warmup:
             break
         batch = max(1, int(min(8 * batch, VALUES_IN_A_BATCH / size, WORK_OF_LOOKING / 10 / surface.cost)))

@@ -155,6 +155,12 @@ def test_a_narrow_peak_is_found_through_its_own_term() -> None:
     assert abs((fit.run.draws.min(axis=2) > 6).mean() - 0.5) < 5 * 0.5 / np.sqrt(400)
 
 
+def test_islands_of_positive_density_are_all_found() -> None:
+    fit = fitted("x ~ normal(0, 5); target += 0 if abs(x - 1) < 0.01 or abs(x + 6) < 0.01 else -inf")
+    share = 1 / (1 + np.exp(0.7))
+    assert abs((draws_of(fit, "x") < 0).mean() - share) < 5 * np.sqrt(share * (1 - share) / 400)
+
+
 def test_many_unknowns_go_to_nuts() -> None:
     fit = fitted("x[1:500] ~ flat(); target += -0.5 * (x / (1:500))^2 - 0.5 * sum(x[1:2])^2")
     assert fit.run.record.reason == "nuts, because there are many unknowns"
