@@ -51,6 +51,7 @@ def diagnose(quantities: Floats) -> Diagnostics:
     return Diagnostics(*table)
 
 
+@np.errstate(all="ignore")
 def effective_size(series: Floats) -> Floats:
     """The effective number of draws behind the mean of each series (series, chain, draw)."""
     _, chains, draws = series.shape
