@@ -18,6 +18,8 @@ TEXT: np.dtype[Any] = np.dtypes.StringDType()
 EMPTY = ("", "NA", "NaN", "nan", ".")
 LARGEST_EXACT_INTEGER = 2**53
 
+_TEXT_MARK = re.compile(r"^'(?=[=+\-@])")
+"""The apostrophe that keeps a label such as `-ve` from being a formula, in our own files as in a spreadsheet."""
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\xa0\u200b\u200e\u200f\ufeff]+")
 
 
@@ -31,7 +33,7 @@ class CellFault(Exception):
 
 def tidy(cell: str) -> str:
     """A cell as it looks on screen: in NFC, with no control characters and no spaces around it."""
-    return unicodedata.normalize("NFC", _CONTROL.sub(" ", cell)).strip()
+    return _TEXT_MARK.sub("", unicodedata.normalize("NFC", _CONTROL.sub(" ", cell)).strip())
 
 
 def tidy_name(cell: str) -> str:

@@ -104,6 +104,21 @@ class Context(ABC):
             raise ModelError(f"{use} must be a whole number, but `{short(node.span)}` is {wrong[0]:g}.", node.span)
         return value.expr
 
+    def pool(self, value: Value, over: Dimension, span: Span, scope: Scope) -> Value:
+        """A total over `over`. In the model's own statements, one over rows stays that of the fitted rows."""
+        key = ("total", span, scope.calls)
+        if over.kind != "rows" or value.expr.axes - set(value.axes) or any(dim.kind == "rows" for dim in value.dims):
+            return value
+        return (
+            self.pooled.get(key, value)
+            if self.is_fitted or not self.owns(span, scope)
+            else self.pooled.setdefault(key, value)
+        )
+
+    def owns(self, span: Span, scope: Scope) -> bool:
+        """Whether this is part of the model, and not of a question about it."""
+        return (*scope.calls, span)[0].source == self.source
+
     def as_position(self, value: Value) -> Value:
         return replace(value, expr=ir.substitute([value.expr], self.resized)[0]) if self.resized else value
 

@@ -119,7 +119,9 @@ class Evaluator(Context):
             return Value(ir.where(a, b, 0.0) if node.operator == "and" else ir.where(a, 1.0, b), dims, True)
         right = self.number(node.right, scope)
         if node.operator == "@":
-            return matrices.product(left, right, node, scope)
+            product = matrices.product(left, right, node, scope)
+            over = next((dim for dim in (*left.dims[-1:], *right.dims[:1]) if dim.kind == "rows"), None)
+            return product if over is None else self.pool(product, over, node.span, scope)
         if node.operator == "*":
             matrices.refuse_stan_product(node, left, right)
         (a, b), dims = line_up((left, right), spans)

@@ -12,10 +12,8 @@ from bayesdsl import ir
 from bayesdsl.errors import ModelError, Source, Span, UserError
 from bayesdsl.model.batches import Batch, Output
 from bayesdsl.model.builder import Recursion
-from bayesdsl.model.checks import refuse_gaps
 from bayesdsl.model.density import stable
 from bayesdsl.model.dimensions import Dimension, Floats, Integers, axes_of, check_size
-from bayesdsl.model.faults import broken_requirement
 from bayesdsl.model.graph import Graph
 from bayesdsl.model.new_data import NewBuilder
 from bayesdsl.model.observing import Outcome
@@ -78,11 +76,8 @@ def with_draws(
 
 
 def _check_new(graph: Graph, site: Site) -> None:
-    """Statements on new rows are checked only when they are needed."""
-    if isinstance(graph.builder, NewBuilder) and any(dim.kind == "rows" for dim in site.dims):
-        refuse_gaps(graph.builder, site)
-        if (fault := broken_requirement(site.spec, site.span, site)) is not None:
-            raise fault
+    if isinstance(graph.builder, NewBuilder):
+        graph.builder.check(site)
 
 
 def simulate(

@@ -115,7 +115,7 @@ def _dot(context: Context, node: nodes.Call, scope: Scope) -> Value:
         if len(value.dims) > 1:
             raise ModelError(f"`dot` needs vectors, but {describe_value(each.span, value)}. Use `@`.", each.span)
     (a, b), dims = line_up(values, [each.span for each in given])
-    return Value(summaries.Elements.of(Value(a * b, dims)).total(a * b))
+    return context.pool(Value(summaries.Elements.of(Value(a * b, dims)).total(a * b)), dims[0], node.span, scope)
 
 
 def _identity(context: Context, node: nodes.Call, scope: Scope) -> Value:

@@ -11,6 +11,7 @@ from bayesdsl import ir
 from bayesdsl.data import Dataset
 from bayesdsl.errors import DataError, ModelError, Span
 from bayesdsl.model import checks, remarks
+from bayesdsl.model.ambiguities import check_roles
 from bayesdsl.model.builder import Builder
 from bayesdsl.model.columns import Catalog
 from bayesdsl.model.dimensions import Dimension, Dimensions, Floats, Integers
@@ -194,18 +195,5 @@ def _checked(builder: Builder, subset: bool) -> Graph:
     graph = Graph(builder)
     for variable in graph.reported:
         builder.gaps.refuse([variable.value.expr], variable.span)
-    for site in graph.sites:
-        if site.spec.law.discrete and site.event:
-            raise ModelError(
-                f"`{site.spec.family}` takes its number of trials from the recorded counts, so it needs data with "
-                "every row filled in. For unknown counts, use `binomial` or `poisson`.",
-                site.span,
-            )
-    for site in graph.latent:
-        if site.spec.law.has_atom:
-            raise ModelError(
-                f"`{site.spec.family}` here can describe only data or a prediction, but other statements depend on "
-                f"`{site.name}`. Write its parts as separate unknowns.",
-                site.span,
-            )
+    check_roles(builder, graph.latent, graph.observations)
     return graph

@@ -9,10 +9,13 @@ from bayesdsl import ir
 from bayesdsl.data import Column, Dataset, Table, load
 from bayesdsl.errors import DataError, ModelError, UserError, did_you_mean, listing
 from bayesdsl.model.builder import Builder
+from bayesdsl.model.checks import refuse_gaps
 from bayesdsl.model.columns import Catalog, Source
 from bayesdsl.model.dimensions import Dimension, Integers, axes_of, label_array
+from bayesdsl.model.faults import broken_requirement
 from bayesdsl.model.pieces import Piece
 from bayesdsl.model.scope import Scope
+from bayesdsl.model.sites import Site
 from bayesdsl.model.spec import MODIFIERS, Spec
 from bayesdsl.model.values import Operand, Value, numeric
 from bayesdsl.syntax import nodes
@@ -127,7 +130,8 @@ def _with_outcomes(fitted: Builder, table: Table, counterpart: Table | None) -> 
     given = {name for name in table.columns if name not in unread or table.columns[name].is_numeric()}
     absent = [name for name in [*fitted.observed, *sources] if name in counterpart.columns and name not in given]
     empty = {name: Column(name, np.full(table.length, np.nan), table.places) for name in absent}
-    return replace(table, name=counterpart.name, columns={**table.columns, **empty}, positional=counterpart.positional)
+    columns = {name: each for name, each in table.columns.items() if name not in fitted.catalog.dataset.settings}
+    return replace(table, name=counterpart.name, columns={**columns, **empty}, positional=counterpart.positional)
 
 
 class NewBuilder(Builder):
@@ -174,17 +178,20 @@ class NewBuilder(Builder):
             except UserError as error:
                 self._fail([name], error)
         self.sites = [*self.fitted.sites, *(replace(site, is_saved=False) for site in self.sites)]
-        for site in (site for site in self.sites if not site.is_saved and site.event):
-            if any(
-                axis is dim.axis() and (dim.kind == "rows" or dim.name in self._grown)
-                for dim in site.dims
-                for axis in site.event
-            ):
-                self.unspecified[site.value] = ModelError(
-                    f"the elements of `{site.name}` are drawn together, so new ones cannot be drawn apart from the "
-                    "fitted ones. Add the new rows to the data with the outcome left empty, and fit again.",
-                    site.span,
-                )
+
+    def check(self, site: Site) -> None:
+        """Statements on new rows are checked only when something is drawn from them."""
+        is_new = [dim.kind == "rows" or dim.name in self._grown for dim in site.dims]
+        if site.event and is_new[-1]:
+            raise ModelError(
+                f"the elements of `{site.name}` are drawn together, so new ones cannot be drawn apart from the "
+                "fitted ones. Add the new rows to the data with the outcome left empty, and fit again.",
+                site.span,
+            )
+        if any(dim.kind == "rows" for dim in site.dims):
+            refuse_gaps(self, site)
+            if (fault := broken_requirement(site.spec, site.span, site)) is not None:
+                raise fault
 
     def named(self, node: nodes.Name, scope: Scope) -> Operand:
         name = self.catalog.canonical(node.name)

@@ -102,7 +102,7 @@ def reduce(context: Context, call: nodes.Call, node: nodes.Expression, scope: Sc
     if ir.is_constant(result) and (not result.axes or any(dim.table is not None for dim in value.dims)):
         context.gaps.refuse([ir.where(Elements.of(value).valid & scope.taken, value.expr, 0.0)], node.span)
         return Value(_frozen(context, key, ir.in_order(result.axes), lambda: known(result)[0]))
-    if not result.axes and (scope.calls or (call.span,))[0].source == context.source and not context.is_fitted:
+    if not result.axes and context.owns(call.span, scope) and not context.is_fitted:
         context.pooled[key] = Value(result)
     return Value(result)
 

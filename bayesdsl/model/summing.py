@@ -18,10 +18,11 @@ from bayesdsl.model.flow import NOTHING, elements_read
 from bayesdsl.model.ordering import components
 from bayesdsl.model.sites import Site, Term
 from bayesdsl.model.supports import ranges
+from bayesdsl.model.thresholds import running_total
 from bayesdsl.model.values import compact
 
 MOST_VALUES = 5_000
-MOST_WORK = 3e8
+MOST_WORK = 2e7
 CHEAP_VALUES = 64
 
 
@@ -120,21 +121,25 @@ def _scores(unknown: Unknown, readers: Sequence[Reader]) -> ir.Expr:
     scores = _only_first_state_where_absent(unknown)
     for reader in readers:
         alone = np.where(reader.first == reader.last, reader.last, NOTHING)
-        if (alone >= 0).any():
-            scores += unknown.onto_grid(unknown.at_every_value(reader.term.expr), alone, reader.term.axes)
+        if not (alone >= 0).any():
+            continue
+        expr, axes = unknown.at_every_value(reader.term.expr), reader.term.axes
+        is_threshold = not unknown.grid and len(axes) == 1 and (alone >= 0).all()
+        total = running_total(expr, axes[0], unknown.state) if is_threshold else None
+        scores += unknown.onto_grid(expr, alone, axes) if total is None else total
     return scores
 
 
 def _sum(unknown: Unknown, terms: Sequence[Term]) -> tuple[list[Term], ir.Expr] | None:
     readers = _readers(unknown, terms)
     pairs = [reader for reader in readers if (reader.first < reader.last).any()]
-    values = unknown.state.length ** (2 if pairs else 1)
-    if values > CHEAP_VALUES and values * ir.work([term.total for term in terms]) > MOST_WORK:
-        return None
     along = _chain_axis(unknown, pairs) if pairs else None
     if pairs and (along is None or not all(_reads_only_neighbours(unknown, pair, along) for pair in pairs)):
         return None
     scores, rest = _scores(unknown, readers), []
+    work = ir.work([scores]) + unknown.state.length**2 * ir.work([pair.term.total for pair in pairs])
+    if unknown.state.length ** (2 if pairs else 1) > CHEAP_VALUES and work > MOST_WORK:
+        return None
     for reader in (reader for reader in readers if (reader.last < 0).any()):
         untouched = ir.take(unknown.at_every_value(reader.term.expr), {unknown.state: 0.0})
         only = ir.where(compact(reader.last < 0, reader.term.axes), untouched, 0.0)

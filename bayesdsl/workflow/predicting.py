@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,9 +54,10 @@ class Tally:
 def predict(run: Run, new_data: NewData, prob: float | None = None) -> tuple[Table, Verdict]:
     prob = checked_prob(run.record.prob if prob is None else prob)
     graph, dataset = with_new_rows(run, new_data)
-    if not dataset.tables:
+    if graph.new_rows is None or graph.new_rows.table is None:
         raise DataError('`predict` needs a table of new rows. For one row, write each value in a list: {"age": [50]}.')
-    table = dataset.tables[0]
+    # A new matrix alone has rows too, though no columns to echo.
+    table = dataset.tables[0] if dataset.tables else replace(graph.new_rows.table, columns={})
     names = _outcomes(run, graph, table.length)
     count, rng = affordable_draws(run, table.length), run.rng("predict")
     labels = {name: _categories(run.graph, name) for name in names}

@@ -67,6 +67,11 @@ class Simulation:
                 "the model's outcomes are not the columns of one table, so they make no file of fake data. "
                 "In Python, `model.simulate(...).first` has them."
             )
+        for each in (each for each in outcomes if self.graph.builder.outline.names[each.name].assignments):
+            raise ModelError(
+                f"`{each.name}` is worked out from other columns, so a file of it could not be fitted. "
+                "Put it in the data as a column. In Python, `model.simulate(...).first` has its values."
+            )
         simulated: dict[str, Cells] = {}
         for each in outcomes:
             values = self.first[each.name].ravel()

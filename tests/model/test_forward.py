@@ -108,6 +108,7 @@ def test_new_rows_however_the_model_walks_them(text, data, rows):
     [
         (MODEL, {"site": ["Ansan"], "age": [1]}, "has not seen.*--new site"),
         (MODEL, {"site": ["Seoul"], "age": [1], "soil": [9]}, "a fitted level cannot change"),
+        ("b ~ flat(); y ~ multi_normal(b, cov_matern32(age, 1, 1))", {"age": [1]}, "drawn together"),
         (MODEL, {"site": ["Seoul"]}, "no column `age`"),
         (MODEL, {"site": ["Seoul", "Seoul"], "age": [1, None]}, "`age` is empty.*Fill it in"),
         ("b ~ flat(); y ~ normal(b * (arm == 'drug'), 1)", {"arm": ["Drug"]}, "has not seen"),
@@ -120,10 +121,11 @@ def test_new_rows_that_cannot_be_predicted(text, rows, message):
 
 
 def test_no_new_row_depends_on_the_others():
-    text = "b ~ normal(0, 1); e = b * age; n = size(age); y ~ normal(e - mean(e) + n + age[n] * 0, 1, weight=cured)"
+    text = "b ~ normal(0, 1); e = b * age; n = size(age)\n"
+    text += "y ~ normal(e - mean(e) + n + (dot(e, age) + age @ e) / 1000 + age[n] * 0, 1, weight=cured)"
     graph = on_new(text, trial(), {"age": [1, 2]})
     found = simulate(graph, COUNT, rng(), given=DRAWS, names=["y"])["y"].values
-    assert_normal(found, 2 * (np.array([1, 2]) - AGE.mean()) + 6, 1)
+    assert_normal(found, 2 * (np.array([1, 2]) - AGE.mean()) + 6 + 4 * AGE @ AGE / 1000, 1)
 
 
 CLASSES = "b ~ normal(0, 1); z[row] ~ bernoulli(0.3); y ~ normal(b * z, 1); cured ~ bernoulli(0.2 + 0.5 * z)"

@@ -301,6 +301,16 @@ CASES = {
         {"b": B},
         normal(np.delete(Y - B[[0, 0, 0, 0, 1, 1]] * AGE, 1)),
     ),
+    "a predictor below its limit of detection": (
+        "m ~ flat(); low = soil < 0; soil ~ normal(m, 1, left_censored=low); z[row] ~ normal(m, 1, upper=soil)\n"
+        "y ~ normal(z if low else soil, 1)",
+        trial(),
+        {"m": 0, "z": Z - 2},
+        normal(Z - 2)
+        + normal(SOIL[SITE][SITE != 1])
+        - stats.norm.logcdf(SOIL[SITE][SITE != 1]).sum()
+        + normal(Y, np.where(SITE == 1, Z - 2, SOIL[SITE])),
+    ),
     "weights for each row": (
         "b ~ flat(); w = inv_logit(b * soil); y ~ mixture([w, 1 - w], normal(0, 1), cauchy(b, 1), weight=cured + 1)",
         trial(),

@@ -109,6 +109,14 @@ DISCRETE = {
         "w[site] ~ bernoulli(0.4); z[row] ~ bernoulli(0.2 + 0.5 * w[site]); y ~ normal(m * z, 1)",
         {"w": (3, [0, 1]), "z": (6, [0, 1])},
     ),
+    "a threshold on unsorted rows": (
+        "k ~ discrete_uniform(20, 70); y ~ normal(m if age <= k else 0, 1 + (age > k))",
+        {"k": ((), range(20, 71))},
+    ),
+    "a threshold that rows share": (
+        "k ~ discrete_uniform(1, 6); y ~ normal(m * cumsum(row > k), 1)",
+        {"k": ((), range(1, 7))},
+    ),
     "two change points": (
         "a ~ discrete_uniform(1, 4); b ~ discrete_uniform(a + 1, 6); y ~ normal(m * (a < row <= b), 1)",
         {"a": ((), [1, 2, 3, 4]), "b": ((), [2, 3, 4, 5, 6])},
@@ -154,6 +162,13 @@ def test_summing_out_and_drawing_back_agree_with_enumeration(name):
     mean = chances @ features(every)
     error = np.sqrt(chances @ (features(every) - mean) ** 2 / 4000)
     assert (np.abs(features(draws).mean(axis=0) - mean) <= 5 * error + 1e-9).all()
+
+
+def test_a_change_point_costs_in_proportion_to_its_rows():
+    text = "a ~ gamma(2, 1); s ~ discrete_uniform(1, size(y)); y ~ poisson(a if row <= s else 1)"
+    small, large = (Posterior(graph_of(text, {"y": np.arange(n) % 7})) for n in (200, 2000))
+    assert large.coordinate_names == ["a"]
+    assert large.cost < 11 * small.cost
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,8 @@ CLINICS = pd.DataFrame({"site": ["Seoul", "Busan", "Daegu"], "beds": [3, 1, 2]})
         ("n ~ multinomial([0.5, 0.5]); y ~ normal(m, 1)", "number of trials"),
         ("L = cholesky([[1, 0.9], [0, 1]]); y ~ normal(m, 1)", "needs a symmetric matrix"),
         ('g = "old" if age > 40 else "young"; y ~ normal(m * (g == "Old"), 1)', "is never `Old`"),
+        ("soil ~ normal(m, 1, left_censored=(soil < 0)); y ~ normal(m * soil, 1)", "recorded limit or the true value"),
+        ("z[row] ~ bernoulli(0.5); y ~ normal(m * z, 1, weight=age)", "would all share one `z`"),
         ("chain = m; y ~ normal(m, 1)", "reserved name"),
     ],
 )

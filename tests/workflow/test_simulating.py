@@ -78,3 +78,10 @@ def test_what_cannot_be_drawn_is_refused(cli, model, option, message):
     done = cli("simulate", "--draws", option, model=model)
     assert (done.status, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_labels_that_look_like_formulas_survive_a_file_of_fake_data(cli):
+    model = 'b ~ normal(0, 1); y ~ normal(b * (er == "-ve") + (er == "+"), 1)'
+    assert cli("simulate", "--out", "fake.csv", model=model, data="er,y\n+,1\n-ve,2\n+,3\n").status == 0
+    assert "'-ve" in Path("fake.csv").read_text()
+    assert cli("check", "fake.csv", model=model).status == 0
