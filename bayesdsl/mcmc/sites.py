@@ -9,6 +9,7 @@ from bayesdsl.mcmc.target import Flags, Floats
 MOST_SHEARED = 16
 FEWEST_MOVES = 6
 DRAWS_TO_SHEAR = 40
+FLOOR_DEPTHS = np.array([0, 0.01, 0.03, 0.06, 0.12, 0.25, 0.5, 1])
 
 
 def tune_sites(chains: Chains, discrete: Flags, points: Floats) -> int:
@@ -31,26 +32,31 @@ def tune_sites(chains: Chains, discrete: Flags, points: Floats) -> int:
     herd = counts[:, : max(wide, 1)].mean(axis=1)
     sheared = min(wide, MOST_SHEARED)
     shears = np.zeros((sheared + 1, SHEAR_TERMS, chains.width))
-    for shear, leader in zip(shears, [*counts.T[:sheared], herd] if wide else [], strict=False):
-        terms = np.column_stack([leader, np.log1p(np.abs(leader)), np.log1p(leader - leader.min())])
-        shear[:, np.flatnonzero(~discrete)] = _slopes(terms, points[:, ~discrete])
+    low, extent = np.append(low, herd.min()), np.append(extent, np.ptp(herd))
+    for index, leader in enumerate([*counts.T[:sheared], herd] if wide else []):
+        # A ridge bends most near the count's true floor, which may lie well below any count seen so far.
+        floors = np.floor(leader.min() - np.ptp(leader) * FLOOR_DEPTHS)
+        fits = [_slopes(leader, floor, points[:, ~discrete]) for floor in floors]
+        best = int(np.argmin([unexplained for _, unexplained in fits]))
+        shears[index, :, np.flatnonzero(~discrete)] = fits[best][0].T
+        low[index if index < sheared else -1] = floors[best]
 
     moves = {
         "site_moves": sites.size * -(-FEWEST_MOVES // sites.size) if extent[0] > 1 else sites.size,
         "swap_moves": sites.size // 2,
         "herd_moves": FEWEST_MOVES if wide > 1 else 0,
     }
-    ranges = np.column_stack([np.append(low, herd.min()), np.append(extent, np.ptp(herd))])
-    chains.share(sites=sites, site_ranges=ranges, shears=shears)
+    chains.share(sites=sites, site_ranges=np.column_stack([low, extent]), shears=shears)
     chains.set(site_count=sites.size, sheared_count=sheared, herd_count=wide, **moves)
     return sum(moves.values())
 
 
-def _slopes(terms: Floats, followers: Floats) -> Floats:
+def _slopes(counts: Floats, floor: float, followers: Floats) -> tuple[Floats, float]:
     """Each follower's slopes on the count or else on its logarithms, and none if they explain little.
 
-    A fit to both at once would go astray beyond the counts that warm-up saw.
+    A fit to both at once would go astray beyond the counts that warm-up saw. Also returns how much is left unexplained.
     """
+    terms = np.column_stack([counts, np.log1p(np.abs(counts)), np.log1p(counts - floor)])
     spreads = np.maximum(terms.std(axis=0), 1e-300)
     terms, followers = (terms - terms.mean(axis=0)) / spreads, followers - followers.mean(axis=0)
     best, unexplained = np.zeros((SHEAR_TERMS, followers.shape[1])), 0.8 * followers.var(axis=0)
@@ -59,4 +65,4 @@ def _slopes(terms: Floats, followers: Floats) -> Floats:
         slopes = np.linalg.solve(some.T @ some + 1e-4 * len(terms) * np.eye(SHEAR_TERMS), some.T @ followers)
         residual = (followers - some @ slopes).var(axis=0)
         best, unexplained = np.where(residual < unexplained, slopes, best), np.minimum(residual, unexplained)
-    return np.asarray(best / spreads[:, None])
+    return best / spreads[:, None], float(np.log(unexplained + 1e-300).sum())

@@ -135,6 +135,16 @@ def test_a_count_follows_its_ridge_into_a_long_tail(kernel: Any) -> None:
     assert done.quantities.shape[1] < 10_000
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_count_follows_its_ridge_down_to_a_floor_far_from_zero(seed: int) -> None:
+    text = "rate ~ gamma(20, 0.01); p ~ beta(8, 2); n ~ poisson(rate); y ~ binomial(n, p)"
+    done, draws = run(RandomWalk, text, {"y": 1500}, start=[7.7, 0.8, 2200], seed=seed)
+    p = (np.arange(2000) + 0.5) / 2000
+    weights = special.softmax(stats.beta(8, 2).logpdf(p) + stats.nbinom(20, 0.01 / (0.01 + p)).logpmf(1500))
+    assert_share(draws["p"] > 0.95, weights[p > 0.95].sum())
+    assert done.quantities.shape[1] < 20_000
+
+
 def test_many_counts_follow_their_ridge_together() -> None:
     # Thinned Poisson counts are Poisson, so the data know rate * p and nothing more.
     y = np.array([3, 5, 2, 4, 6, 3, 1, 4])
