@@ -16,6 +16,7 @@ MOST_ROUNDS = 120
 ROUNDS_FOR_STRAGGLERS = 8
 HOPELESS_GAP = 30
 MEMORY = 12
+PLAIN_RISE = 0.7
 LONGEST_STEP = 4.0
 STEPS_BETWEEN_DIAGONALS = 30
 STEPS_BETWEEN_WEIGHINGS = 10
@@ -34,12 +35,23 @@ class Climbers:
     stalled: Flags
 
 
-def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: np.random.Generator) -> Climbers:
-    """Climb from each start in its frame (or all in one), until all have ended or `budget` is spent."""
+def climb(
+    surface: Surface,
+    starts: Floats,
+    frames: Floats,
+    budget: float,
+    rng: np.random.Generator,
+    *,
+    home: tuple[Floats, float] | None = None,
+) -> Climbers:
+    """Climb from each start in its frame (or all in one), until all have ended or `budget` is spent.
+
+    `home` is a known top and its height. Climbs that plainly lead there are given up.
+    """
     count, dense = len(starts), frames.ndim == 3
     state = _at_rest(surface, starts, np.broadcast_to(frames, (count, *frames.shape[1:])).copy())
     units = np.abs(state.frames).max(axis=2) if dense else state.frames.copy()
-    limit, last_round = surface.spent + budget, MOST_ROUNDS
+    limit, last_round = surface.spent + budget, MOST_ROUNDS if home is None else 2 * ROUNDS_FOR_STRAGGLERS
     active = np.flatnonzero(state.heights > -np.inf)
     least_gain = LEAST_GAIN_AT_WALLS if surface.target.may_jump else LEAST_GAIN
     failures = np.zeros(count, np.int64)
@@ -69,8 +81,14 @@ def climb(surface: Surface, starts: Floats, frames: Floats, budget: float, rng: 
         active = active[~state.arrived[active] & ~state.stalled[active]]
         if last_round == MOST_ROUNDS and state.arrived.any():
             last_round = turn + max(turn, ROUNDS_FOR_STRAGGLERS)
+            first = np.where(state.arrived, state.heights, -np.inf).argmax()
+            home = home or (state.points[first], state.heights[first])
+        if home is not None and len(active) and not surface.target.invites_modes:
+            active = active[~rises_towards(surface, state.points[active], state.heights[active], *home, PLAIN_RISE)]
         if turn >= last_round:
-            active = active[state.heights[active] > state.heights.max() - HOPELESS_GAP]
+            active = active[
+                state.heights[active] > max(state.heights.max(), home[1] if home else -np.inf) - HOPELESS_GAP
+            ]
         if len(active) * frame_cost(surface) > CHEAP_WORK / 10 and dense:
             active = active[~_following(state, active)]
     return state
@@ -108,6 +126,15 @@ def head_uphill(surface: Surface, starts: Floats, frame: Floats, steps: int) -> 
     if len(who := np.flatnonzero(state.heights > -np.inf)):
         _ascend(surface, state, who, slopes(surface, state.points[who], state.frames), steps, np.inf)
     return state
+
+
+def rises_towards(
+    surface: Surface, points: Floats, heights: Floats, tops: Floats, top_heights: Floats | float, rate: float
+) -> Flags:
+    """Whether the first tenth of the way to a top gains this share of the tenth that a concave density would."""
+    gain = surface.density(points + 0.1 * (tops - points)) - heights
+    rises: Flags = (gain > 0.1 * rate * (top_heights - heights)) & (heights < top_heights)
+    return rises
 
 
 def _reined(frames: Floats, slope: Floats, reach: Floats) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ LEAST_CURVATURE = 1e-5
 LEAST_EIGENVALUE = 1e-7
 CURVATURE_AT_A_WALL = 1e3
 DIAGONAL_PROBES = 4
+APT_WITHIN = 10.0
 
 
 def along(frames: Floats, steps: Floats) -> Floats:
@@ -64,11 +65,13 @@ def remeasure(
     if not smooth.all():
         scaled[~smooth] = np.eye(surface.size)
         slope = np.where(np.isfinite(slope), slope, 0.0)
+    # Differences taken in a frame of quite the wrong size prove nothing.
+    is_apt = (np.abs(np.log(units)) < np.log(APT_WITHIN)).all(axis=1)
     values, vectors = np.linalg.eigh(scaled)
     # The symmetric root turns the frame as little as it can, so the columns stay near the model's own coordinates.
     roots = np.maximum(np.abs(values), LEAST_EIGENVALUE) ** -0.5
     change = (units[:, :, None] * vectors * roots[:, None, :]) @ vectors.transpose(0, 2, 1)
-    return frames @ change, (slope[:, None, :] @ change)[:, 0], smooth & (values[:, 0] > 0)
+    return frames @ change, (slope[:, None, :] @ change)[:, 0], smooth & (values[:, 0] > 0) & is_apt
 
 
 def _step(points: Floats, frames: Floats, usual: float) -> Floats:

@@ -62,7 +62,7 @@ def reference(landscape: Landscape, pilot: Pilot | None, rng: np.random.Generato
         shares = around_modes(landscape.modes).shares
         centres, frames = map(np.array, zip(*(_written(landscape, mode, rng) for mode in landscape.modes), strict=True))
     spread = np.sqrt(np.ptp(centres, axis=0) ** 2 + 9 * (frames**2).sum(axis=2).max(axis=0))
-    triangles = np.linalg.qr(frames.transpose(0, 2, 1), mode="r").transpose(0, 2, 1)
+    triangles = np.linalg.qr(frames.transpose(0, 2, 1)).R.transpose(0, 2, 1)
     triangles = triangles * np.sign(np.einsum("kii->ki", triangles))[:, None, :]
     return Reference(
         np.append((1 - WIDE_SHARE) * shares, WIDE_SHARE),

@@ -54,7 +54,7 @@ class Marginal(Surface):
         self._full_size, self._shape = self.size, groups.coordinates.shape[::-1]
         self.coordinates = np.delete(self.coordinates, groups.coordinates.ravel())
         self.has_gradient = False
-        self._step_cost = 3 * self.cost + 200.0 * groups.coordinates.size * self._shape[0]
+        self._step_cost: float = 3 * self.cost + 200.0 * groups.coordinates.size * self._shape[0]
         self.cost = self._step_cost * (1.5 if groups.exactly_normal else 5)
         self._lattice = None if groups.exactly_normal else LATTICES[self._shape[0]][0]
         # Newton's method starts from a linear guess at the effects: anchor + (point - origin) @ response.
@@ -84,7 +84,7 @@ class Marginal(Surface):
         if np.isfinite(means).all():
             ahead, behind = np.split(means[:, 1:], 2, axis=1)
             self._origin, self._anchor = point, means[:, :1]
-            self._response = np.linalg.solve(frame.T, (ahead - behind) / 2)
+            self._response = np.asarray(np.linalg.solve(frame.T, (ahead - behind) / 2), np.float64)
         rng = self.context.stream()
         around = np.tile(point + rng.standard_normal((12, self.size)) @ frame.T, (4, 1))
         for lattice in LATTICES[self._shape[0]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesdsl.mcmc.climb import head_uphill
+from bayesdsl.mcmc.climb import head_uphill, rises_towards
 from bayesdsl.mcmc.curvature import slope_cost
 from bayesdsl.mcmc.modes import Mode
 from bayesdsl.mcmc.surface import Surface
@@ -15,6 +15,7 @@ STEPS, THOROUGH_STEPS = 5, 30
 THOROUGH_EFFORT = 6
 MOST_FOLLOWED = 8
 NEARBY_MODES = 3
+LEAST_RISE = 0.05
 FEW_UNKNOWNS = 8
 GLANCES_FOR_A_SCOUT = 8
 WORK_OF_AXES = 1e9
@@ -75,10 +76,10 @@ def _astray(surface: Surface, modes: list[Mode], points: Floats, heights: Floats
     for nearest in np.argsort(distances, axis=0)[:NEARBY_MODES]:
         if not len(astray):
             break
-        # Under a concave density, the first tenth of the way to the top gains at least a tenth of the height.
-        home, here = nearest[astray], points[astray]
-        gain = surface.density(here + 0.1 * (tops[home] - here)) - heights[astray]
-        astray = astray[~(gain > 0.005 * np.abs(top_heights[home] - heights[astray]))]
+        home = nearest[astray]
+        astray = astray[
+            ~rises_towards(surface, points[astray], heights[astray], tops[home], top_heights[home], LEAST_RISE)
+        ]
     return points[astray], heights[astray]
 
 
@@ -107,7 +108,8 @@ def _far_points(modes: list[Mode], starts: Floats, pairs: int, rng: np.random.Ge
 
 def _unlike(points: Floats, heights: Floats, mode: Mode, most: int) -> Floats:
     """The highest points, leaving out those close to a higher one."""
-    waiting, chosen = np.argsort(-heights, kind="stable"), []
+    waiting = np.argsort(-heights, kind="stable")
+    chosen: list[int] = []
     while len(waiting) and len(chosen) < most:
         chosen.append(waiting[0])
         waiting = waiting[1:]

@@ -48,7 +48,10 @@ class Landscape:
 
     def explored_from(self, starts: Floats, rng: np.random.Generator) -> "Landscape":
         """With any further modes that climbs from these points of the surface reach."""
-        climbers = climb(self.surface, starts, self.modes[0].frame[None], WORK_OF_A_SEARCH / 4, rng)
+        main = self.modes[0]
+        climbers = climb(
+            self.surface, starts, main.frame[None], WORK_OF_A_SEARCH / 4, rng, home=(main.point, main.height)
+        )
         modes = distinct_modes(self.surface, climbers, self.modes, self.axes)
         return replace(self, modes=modes)
 

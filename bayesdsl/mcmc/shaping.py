@@ -64,7 +64,7 @@ def _plain(centre: Floats, frame: Floats, order: Integers, leads: int) -> Transp
     size = len(centre)
     units = np.sqrt((frame**2).sum(axis=1))
     triangle = np.empty((size, size))
-    triangle[order] = np.linalg.qr((frame / units[:, None])[order].T, mode="r").T
+    triangle[order] = np.linalg.qr((frame / units[:, None])[order].T).R.T
     return plain(centre, triangle * units[:, None], leads)
 
 

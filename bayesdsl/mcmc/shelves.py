@@ -74,7 +74,8 @@ def with_shelves(surface: Surface, modes: list[Mode], candidates: list[Mode], rn
 
 
 def _distinct_choices(surface: Surface, branches: Branches, main: Mode, rng: np.random.Generator) -> Floats:
-    choices = (rng.permuted(np.tile(np.arange(CHOICES_TRIED), (branches.count, 1)), axis=1).T + 0.5) / CHOICES_TRIED
+    spaced = (np.arange(CHOICES_TRIED) + 0.5) / CHOICES_TRIED
+    choices: Floats = rng.permuted(np.tile(spaced, (branches.count, 1)), axis=1).T
     choices[:, -1] = 0.99
     if branches.count == 1:
         return choices[:0]
@@ -84,4 +85,4 @@ def _distinct_choices(surface: Surface, branches: Branches, main: Mode, rng: np.
     heights = branches.batch_gradient(np.hstack([np.tile(near, (CHOICES_TRIED, 1)), choices]))[0]
     distinct = np.unique(heights, return_index=True)[1]
     most = int(np.clip(WORK_OF_BRANCHES / (30 * frame_cost(surface)), 2, MOST_BRANCHES))
-    return choices[distinct[np.linspace(0, len(distinct) - 1, min(most, len(distinct))).astype(np.int64)]]
+    return choices.take(distinct[np.linspace(0, len(distinct) - 1, min(most, len(distinct))).astype(np.int64)], axis=0)

@@ -118,4 +118,4 @@ def _varied(candidates: Floats, heights: Floats, count: int) -> Floats:
     """The best few, then others as they come: a low point may be the only one in a high mode's basin."""
     order = np.argsort(-heights, kind="stable")[: np.count_nonzero(heights > -np.inf)]
     best = max(1, count // 4)
-    return candidates[np.concatenate([order[:best], np.sort(order[best:])])[:count]]
+    return candidates.take(np.concatenate([order[:best], np.sort(order[best:])])[:count], axis=0)

@@ -45,7 +45,7 @@ class Transport:
 
     @property
     def cost(self) -> float:
-        return self.size * (150.0 + self.size + self.shift.shape[1])
+        return self.size * (150.0 + self.size + feature_count(self.leads))
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -58,7 +58,7 @@ class Transport:
     @cached_property
     def _unmix(self) -> Floats:
         rest = self.linear[self.leads :, self.leads :]
-        return np.linalg.inv(np.eye(len(rest)) - rest)
+        return np.asarray(np.linalg.inv(np.eye(len(rest)) - rest), np.float64)
 
     def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """`count` draws followed by their mirror images, and the log density of all."""
