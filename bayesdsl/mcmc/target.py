@@ -91,15 +91,14 @@ class Groups(Protocol):
 
 
 class Branches(Protocol):
-    """The density with each of its `count` sums of shapes, such as a `log_sum_exp`, cut down to one term.
-
-    The last of them is prior and likelihood, of which the first choice keeps only a faint trace of the prior.
-    """
+    """The density with each of its sums of shapes, such as a `log_sum_exp`, cut down to one term."""
 
     @property
-    def count(self) -> int: ...
+    def options(self) -> Integers:
+        """How many terms each sum has. The last is the prior, whole or made faint."""
+
     def batch_gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        """As the target's, where each point is followed by a number in [0, 1) for each sum, which picks the term."""
+        """As the target's, where each point is followed by the number of a term, from 0, for each sum."""
 
 
 class Target(Protocol):
