@@ -6,9 +6,9 @@ import numpy as np
 
 from bayesdsl.mcmc.climb import climb, climb_to_mass
 from bayesdsl.mcmc.curvature import frame_cost, slope_cost
-from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, laplace_heights, shares, weighty
+from bayesdsl.mcmc.modes import MOST_MODES, Mode, distinct_modes, laplace_heights, shares
 from bayesdsl.mcmc.scouts import across_valleys, scout
-from bayesdsl.mcmc.shelves import branch_modes, with_shelves
+from bayesdsl.mcmc.shelves import overruled, with_branches
 from bayesdsl.mcmc.surface import NonCentred, Surface
 from bayesdsl.mcmc.target import Floats
 
@@ -18,6 +18,7 @@ LEAST_CLIMBS = 4
 MOST_DENSE = 400
 LARGE_HIERARCHY, LARGE_WITH_SUMS = 30, 60
 FEW_MODES = 2
+ROUGH_SHARES = 15
 MOST_WAVES = 10
 SHARE_THAT_MATTERS = 1e-4
 
@@ -37,13 +38,13 @@ class Landscape:
     def separate_modes(self) -> list[Mode]:
         """The heaviest mode and those others that matter and that a local sampler would miss."""
         main, *others = self.modes
+        # A non-centred hierarchy's tops are far from its mass, so Laplace's shares say little there.
+        least = 0.0 if isinstance(self.surface, NonCentred) and self.surface.size > ROUGH_SHARES else SHARE_THAT_MATTERS
         ridge = not main.regular and not self.surface.target.may_jump
         return [main] + [
             mode
             for mode, share in zip(others, shares(self.modes)[1:], strict=True)
-            if share > SHARE_THAT_MATTERS
-            and (mode.isolated or mode.height > main.height)
-            and (mode.regular or not ridge)
+            if share > least and (mode.isolated or mode.height > main.height) and (mode.regular or not ridge)
         ]
 
     def explored_from(self, starts: Floats, rng: np.random.Generator) -> "Landscape":
@@ -89,7 +90,7 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     # A typical magnitude is a safe first unit: too small a one is soon corrected, and too large a one overflows.
     units = np.sort(np.abs(np.nan_to_num(starts)), axis=0)[len(starts) // 4]
     units = np.where(units > 0, np.minimum(units, 1.0), 1.0)
-    has_sums = surface.target.branches is not None and surface.target.branches.count > 1
+    has_sums = surface.target.branches is not None and len(surface.target.branches.options) > 0
     if isinstance(surface, NonCentred) and surface.size > (LARGE_WITH_SUMS if has_sums else LARGE_HIERARCHY):
         return where_the_mass_is(surface, starts, units, rng)
     axes = np.diag(units) if _is_dense(surface) else units
@@ -99,10 +100,10 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
     if not len(order):
         return None
     landscape = Landscape(surface, distinct_modes(surface, climbers, [], axes), climbers.points[order], axes)
-    of_branches, tops = branch_modes(surface, landscape.modes[0], starts, axes, rng)
-    if len(tops):
-        modes = landscape.explored_from(tops, rng).modes
-        landscape = replace(landscape, modes=weighty(with_shelves(surface, modes, of_branches, rng)))
+    modes, complete = with_branches(surface, landscape.modes, starts, axes, rng)
+    landscape = replace(landscape, modes=modes, complete=complete)
+    if not complete:
+        return landscape
     fruitless = 0
     for _ in range(MOST_WAVES):
         known = len(landscape.modes)
@@ -119,14 +120,16 @@ def search(surface: Surface, written_starts: Floats, rng: np.random.Generator) -
 def where_the_mass_is(surface: Surface, starts: Floats, units: Floats, rng: np.random.Generator) -> Landscape | None:
     """For a density whose top is far from its mass. No modes are told apart: chains start from several climbs."""
     highest = np.argsort(-surface.density(starts), kind="stable")[:LEAST_CLIMBS]
-    found = climb_to_mass(surface, starts[highest], units, rng)
+    found = climb_to_mass(surface, np.concatenate([starts[highest], overruled(surface, None, starts, rng)]), units, rng)
     masses = found.heights + np.log(found.frames).sum(axis=1)
     order = np.argsort(-masses, kind="stable")
     if not masses[best := order[0]] > -np.inf:
         return None
     point, height = found.points[best], float(found.heights[best])
     mode = Mode(point, height, point, found.frames[best], float(masses[best]), regular=False, isolated=True)
-    ends = found.points[order[masses[order] > masses[best] - 10 - surface.size / 4]]
+    near = order[masses[order] > masses[best] - 10 - surface.size / 4]
+    # Only the first few get a chain, so the most distant come first.
+    ends = found.points[[best, *near[np.argsort(-mode.distances(found.points[near]), kind="stable")][:-1]]]
     if surface.target.invites_modes and ((other := across_valleys(surface, mode)) != point).any():
         ends = np.insert(ends, 1, other, axis=0)
     return Landscape(surface, [mode], ends, units)

@@ -10,12 +10,15 @@ import numpy as np
 
 from bayesdsl.mcmc.climb import climb
 from bayesdsl.mcmc.curvature import frame_cost
-from bayesdsl.mcmc.modes import Mode, distinct_modes, laplace_heights
-from bayesdsl.mcmc.surface import Surface
-from bayesdsl.mcmc.target import Branches, Floats
+from bayesdsl.mcmc.modes import MOST_MODES, NEGLIGIBLE_LOG_SHARE, Mode, distinct_modes, laplace_heights, weighty
+from bayesdsl.mcmc.surface import Surface, possible
+from bayesdsl.mcmc.target import Branches, Floats, Integers
 
 WORK_OF_BRANCHES = 5e9
-CHOICES_TRIED, MOST_BRANCHES = 64, 12
+MOST_BRANCHES = 64
+MOST_DENSE = 60
+# With this many shelves found and branches still to try, there are too many combinations to list.
+MANY_SHELVES = 6
 UNEXPLAINED = 4.0
 
 
@@ -35,54 +38,87 @@ class Branch(Surface):
         return self._gradient(scored.points)[0] + scored.log_estimate - scored.log_density
 
     def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        heights, slopes = self._branches.batch_gradient(np.hstack([points, np.tile(self._choices, (len(points), 1))]))
-        return heights, slopes[:, : self.size]
+        return self._branches.batch_gradient(np.hstack([points, np.tile(self._choices, (len(points), 1))]))
 
 
-def branch_modes(
-    surface: Surface, main: Mode, starts: Floats, axes: Floats, rng: np.random.Generator
-) -> tuple[list[Mode], Floats]:
-    """The modes of some branches, and points to climb the whole from: those, and tops with the prior made faint."""
+def with_branches(
+    surface: Surface, modes: list[Mode], starts: Floats, axes: Floats, rng: np.random.Generator
+) -> tuple[list[Mode], bool]:
+    """The modes with those that the branches lead to or add, and whether every branch that may matter was tried.
+
+    From the branch that is highest at the main mode, one choice is changed at a time.
+    """
     branches = surface.target.branches
     if branches is None or surface.size != len(surface.target.coordinate_names):
-        return [], starts[:0]
-    origins = np.concatenate([main.point[None], starts[:2]])
-    modes: list[Mode] = []
-    for choices in _distinct_choices(surface, branches, main, rng):
+        return modes, True
+    origins = np.concatenate([modes[0].point[None], starts[:2]])
+    near = modes[0].point + modes[0].steps(0.1 * rng.standard_normal((1, surface.size)))
+    written = surface.score(np.tile(near, (2, 1)), rng).points[0]
+
+    def heights_of(choices: Floats) -> Floats:
+        return branches.batch_gradient(np.hstack([np.tile(written, (len(choices), 1)), choices]))[0]
+
+    first = np.append(np.zeros(len(branches.options)), 1.0)
+    for place, options in enumerate(branches.options):
+        first[place] = possible(
+            heights_of(np.where(np.arange(len(first)) == place, np.arange(options)[:, None], first))
+        ).argmax()
+    if len(tops := overruled(surface, first, starts, rng)):
+        modes = distinct_modes(surface, climb(surface, tops, axes[None], WORK_OF_BRANCHES, rng), modes, axes)
+    # Choices that make no difference give the same height, by which a branch is known.
+    seen, waiting, found = set(heights_of(first[None])), [first] if len(first) > 1 else [], 0
+    is_few = np.log(branches.options).sum() <= np.log(MOST_BRANCHES)
+    for turn in range(int(np.clip(WORK_OF_BRANCHES / (10 * frame_cost(surface)), 4, MOST_BRANCHES))):
+        if not waiting or len(modes) >= MOST_MODES or surface.context.must_end_warmup:
+            break
+        choices, before = waiting.pop(0), len(modes)
         branch = Branch(surface, branches, choices)
         climbers = climb(branch, origins, axes[None], WORK_OF_BRANCHES, rng)
-        if climbers.arrived.any():
-            modes += distinct_modes(branch, climbers, [], axes)
-    tops = [mode.point for mode in modes]
-    if type(surface) is Surface:
-        faint = Branch(surface, branches, np.append(rng.random(branches.count - 1), 0.0))
-        tops += list(climb(faint, origins, axes[None], WORK_OF_BRANCHES, rng).points)
-    return modes, np.reshape(tops, (len(tops), surface.size))
+        for shelf in distinct_modes(branch, climbers, [], axes) if climbers.arrived.any() else []:
+            modes = _with_shelf(surface, modes, shelf, rng)
+        found += len(modes) > before
+        if is_few or not turn or len(modes) > before:
+            others = rng.permutation(_neighbours(choices, branches.options))
+            for other, height in zip(others, heights_of(others), strict=True):
+                if height > -np.inf and height not in seen:
+                    seen.add(height)
+                    waiting.append(other)
+    return modes, not waiting or found < MANY_SHELVES
 
 
-def with_shelves(surface: Surface, modes: list[Mode], candidates: list[Mode], rng: np.random.Generator) -> list[Mode]:
-    """The modes, and those candidates whose mass is really there and which the modes do not account for."""
-    modes = list(modes)
-    for shelf in sorted((each for each in candidates if each.regular), key=lambda each: -each.log_mass):
-        typical = shelf.point + shelf.steps(rng.standard_normal((15, surface.size)))
-        own = laplace_heights([shelf], typical)
-        # A term of a normalising sum is taken away, not added.
-        is_added = surface.density(shelf.point[None])[0] > shelf.height - 1e-6
-        if is_added and np.median(own - laplace_heights(modes, typical)) > UNEXPLAINED:
-            modes.append(replace(shelf, isolated=True))
-    return modes
+def overruled(surface: Surface, choices: Floats | None, starts: Floats, rng: np.random.Generator) -> Floats:
+    """Where the data would have it with no prior, as points of the surface."""
+    context, target = surface.context, surface.target
+    if (branches := target.branches) is None:
+        return starts[:0]
+    sums = np.zeros(len(branches.options)) if choices is None else choices[:-1]
+    points = surface.score(np.tile(starts[:2], (2, 1)), rng).points[: len(starts[:2])]
+    written, units = Surface(context, target), np.ones(points.shape[1])
+    for power in (0.0, 1.0) if target.centring is not None else (0.0,):
+        if power and target.centring is not None:
+            # The effects stay where the data put them, while their locations and scales catch up.
+            units[target.centring.coordinates] = 0
+        frame = units if len(units) > MOST_DENSE else np.diag(units)
+        branch = Branch(written, branches, np.append(sums, power))
+        points = climb(branch, points, frame[None], WORK_OF_BRANCHES / 10, rng).points
+    return surface.from_written(points)
 
 
-def _distinct_choices(surface: Surface, branches: Branches, main: Mode, rng: np.random.Generator) -> Floats:
-    spaced = (np.arange(CHOICES_TRIED) + 0.5) / CHOICES_TRIED
-    choices: Floats = rng.permuted(np.tile(spaced, (branches.count, 1)), axis=1).T
-    choices[:, -1] = 0.99
-    if branches.count == 1:
-        return choices[:0]
-    near = surface.score(np.tile(main.point + main.steps(rng.standard_normal((1, surface.size))), (2, 1)), rng).points[
-        0
-    ]
-    heights = branches.batch_gradient(np.hstack([np.tile(near, (CHOICES_TRIED, 1)), choices]))[0]
-    distinct = np.unique(heights, return_index=True)[1]
-    most = int(np.clip(WORK_OF_BRANCHES / (30 * frame_cost(surface)), 2, MOST_BRANCHES))
-    return choices.take(distinct[np.linspace(0, len(distinct) - 1, min(most, len(distinct))).astype(np.int64)], axis=0)
+def _neighbours(choices: Floats, options: Integers) -> Floats:
+    places = np.repeat(np.arange(len(options)), options)
+    others = np.tile(choices, (len(places), 1))
+    others[np.arange(len(places)), places] = np.concatenate([np.arange(count) for count in options])
+    return others
+
+
+def _with_shelf(surface: Surface, modes: list[Mode], shelf: Mode, rng: np.random.Generator) -> list[Mode]:
+    """The modes and this one, if its mass matters, is really there, and is not theirs already."""
+    if not shelf.regular or shelf.log_mass < modes[0].log_mass + NEGLIGIBLE_LOG_SHARE:
+        return modes
+    typical = shelf.point + shelf.steps(rng.standard_normal((15, surface.size)))
+    if np.median(laplace_heights([shelf], typical) - laplace_heights(modes, typical)) < UNEXPLAINED:
+        return modes
+    # A term of a normalising sum is taken away, not added.
+    if surface.density(shelf.point[None])[0] < shelf.height - 1e-6:
+        return modes
+    return weighty([*modes, replace(shelf, isolated=True)])

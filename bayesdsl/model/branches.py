@@ -1,15 +1,18 @@
-"""A density that adds up several shapes, with one chosen from each sum or the prior made faint: each has its mode."""
+"""A density that adds up several shapes, with one chosen from each sum or the prior left out: each has its mode."""
 
 import math
+
+import numpy as np
 
 from bayesdsl import ir
 from bayesdsl.model.compiler import Compiler, Signature
 from bayesdsl.model.density import Density, total
-from bayesdsl.model.dimensions import Floats
+from bayesdsl.model.dimensions import Floats, Integers, shape_of
+from bayesdsl.model.sites import Site
 
 # A sum for each of many rows is a mixture over the data, whose modes are not those of its components.
 MOST_ELEMENTS = 100
-FAINT = 1e-3
+HEAVY_SCALES, FEW_SCALES = frozenset({"half_cauchy", "half_student_t"}), 4
 HEAVY_TAILED = frozenset({"student_t", "cauchy", "multi_student_t"})
 
 
@@ -28,23 +31,30 @@ def find_branches(density: Density, compiler: Compiler) -> "Branches | None":
     sums = [
         node
         for node in ir.topological(written)
-        if node.op in ("log_add_exp", "log_sum_exp")
+        if (node.op == "log_add_exp" or (node.op == "log_sum_exp" and len(node.detail) == 1))
         and node.symbols
         and node.symbols <= inputs
         and not node.states
-        and math.prod(axis.length for axis in node.axes) <= MOST_ELEMENTS
+        and math.prod(shape_of(ir.in_order(node.axes))) <= MOST_ELEMENTS
     ]
     # Only a heavy-tailed prior lets the data have their own way in a second mode.
-    yields = any(site.spec.family in HEAVY_TAILED for site in density.priors) and density.likelihood.symbols
+    yields = any(_is_heavy(site) for site in density.priors) and density.likelihood.symbols
     return Branches(density, sums, compiler) if sums or yields else None
+
+
+def _is_heavy(site: Site) -> bool:
+    """A half-Cauchy scale for each of many elements makes those elements heavy-tailed, as in a horseshoe."""
+    return site.spec.family in HEAVY_TAILED or (site.spec.family in HEAVY_SCALES and site.positions.size > FEW_SCALES)
 
 
 class Branches:
     def __init__(self, density: Density, sums: list[ir.Expr], compiler: Compiler) -> None:
         self._density, self._compiler = density, compiler
-        self._choices = {node: ir.symbol("choice", ()) for node in sums}
-        self._prior_choice = ir.symbol("choice", ())
-        self.count = len(sums) + 1
+        self._choices = {node: ir.symbol("choice", ir.in_order(node.axes)) for node in sums}
+        self._prior_power = ir.symbol("power", ())
+        terms = [2 if node.op == "log_add_exp" else node.detail[0].length for node in sums]
+        sizes = [math.prod(shape_of(choice.layout)) for choice in self._choices.values()]
+        self.options: Integers = np.repeat(np.array(terms, np.int64), np.array(sizes, np.int64))
 
     def batch_gradient(self, points: Floats) -> tuple[Floats, Floats]:
         found = self._compiler.function("branch gradient", self._gradient)(points)
@@ -54,14 +64,14 @@ class Branches:
         density = self._density
         likelihood = total([term.total for term in density.terms if term.site not in density.priors])
         prior, likelihood = ir.transform([density.prior, likelihood], self._chosen)
-        value = likelihood + prior * ir.where(self._prior_choice < 0.5, FAINT, 1.0)
-        outputs = density.with_gradient(value, density.inputs) + [(ir.const(0), ())] * self.count
-        return [*density.inputs, *self._choices.values(), self._prior_choice], outputs
+        value = likelihood + ir.times(self._prior_power, prior)
+        outputs = density.with_gradient(value, density.inputs)
+        return [*density.inputs, *self._choices.values(), self._prior_power], outputs
 
     def _chosen(self, original: ir.Expr, node: ir.Expr) -> ir.Expr:
         choice = self._choices.get(original)
         if choice is None or node.op != original.op:
             return node
         if node.op == "log_add_exp":
-            return ir.where(choice < 0.5, *node.args)
-        return ir.take(node.args[0], {axis: ir.floor(choice * axis.length) for axis in ir.in_order(node.detail)})
+            return ir.where(choice, *node.args)
+        return ir.take(node.args[0], {node.detail[0]: choice})

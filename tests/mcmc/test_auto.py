@@ -161,6 +161,20 @@ def test_islands_of_positive_density_are_all_found() -> None:
     assert abs((draws_of(fit, "x") < 0).mean() - share) < 5 * np.sqrt(share * (1 - share) / 400)
 
 
+def test_spike_and_slab_priors_give_each_coefficient_its_chance() -> None:
+    y = np.array([3.5, 2.0, 0.3, -1.0])
+    fit = fitted("z[1:4] ~ bernoulli(0.5); b[1:4] ~ normal(0, 5 * z + 0.001); y ~ normal(b, 1)", {"y": y})
+    odds = stats.norm.pdf(y, 0, np.hypot(1, 5.001)) / stats.norm.pdf(y)
+    for index, chance in enumerate(odds / (1 + odds), 1):
+        assert abs(draws_of(fit, f"z[{index}]").mean() - chance) < 5 * np.sqrt(chance * (1 - chance) / 400)
+
+
+def test_a_horseshoe_does_not_silently_bury_a_large_effect() -> None:
+    model = "scale[1:20] ~ half_cauchy(1); b[1:20] ~ normal(0, 1e-6 * scale); y ~ normal(b, 1)"
+    fit = fitted(model, {"y": np.append(9.0, np.zeros(19))}, draws=200, warmup=200)
+    assert not fit.verdict.ok or draws_of(fit, "b[1]").mean() > 8
+
+
 def test_many_unknowns_go_to_nuts() -> None:
     fit = fitted("x[1:500] ~ flat(); target += -0.5 * (x / (1:500))^2 - 0.5 * sum(x[1:2])^2")
     assert fit.run.record.reason == "nuts, because there are many unknowns"
