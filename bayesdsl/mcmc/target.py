@@ -95,10 +95,10 @@ class Branches(Protocol):
 
     @property
     def options(self) -> Integers:
-        """How many terms each sum has. The last is the prior, whole or made faint."""
+        """How many terms each sum has."""
 
     def batch_gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        """As the target's, where each point is followed by the number of a term, from 0, for each sum."""
+        """As the target's, where each point is followed by a term's number, from 0, for each sum, and the prior's power."""
 
 
 class Target(Protocol):
