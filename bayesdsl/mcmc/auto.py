@@ -28,7 +28,7 @@ MOST_FOR_A_MIXTURE = 2000
 MOST_FOR_A_WALK, MOST_BESIDE_WHOLE_NUMBERS = 200, 4
 
 MOST_REFITS = 3
-MOST_DISAGREEMENTS = 3
+MOST_DISAGREEMENTS = 2
 MIXED_ESS = 25
 DISCRETE_CANDIDATES = 64
 DRAWS_IN_A_MODE = 200
@@ -48,6 +48,7 @@ class AutoPlan:
         self._kernels: list[Kernel] = []
         self._has_fitted_to_draws = False
         self._disagreements = 0
+        self._was_hurried = False
 
     @np.errstate(all="ignore")
     def first(self) -> Choice:
@@ -56,10 +57,11 @@ class AutoPlan:
             return self._with_whole_numbers()
         try:
             self._survey = Survey(self._written, self._rng)
+            self._was_hurried = self._context.must_end_warmup
             return self._after_search(self._survey)
         except OutOfTimeError:
             assert isinstance(self._target, BlackBox)
-            self._written.is_searched, self._survey = False, None
+            self._written.is_searched, self._survey, self._was_hurried = False, None, True
             starts = np.tile(self._target.init, (self._context.settings.chains, 1))
             return self._local("rwm", Handover(starts, None), "the function is too slow to search in the time allowed")
 
@@ -71,14 +73,17 @@ class AutoPlan:
             survey.refuse_if_improper()
         if isinstance(failed, Independence) and survey is not None:
             return self._after_imh(survey, failed)
-        if not self._is_auto or failed.name == "tempering":
+        if not self._is_auto:
             return None
         if survey is not None and trouble.kind != "unproven" and (choice := self._fitted_to_draws(survey, recent)):
             return choice
+        if failed.name == "tempering":
+            return None
         if trouble.kind == "disagreement" and recent.shape[2] <= MOST_FOR_BLIND_TEMPERING:
             self._disagreements += 1
             # Chains that are merely slow disagree too, and tempering would only make them slower.
-            if self._disagreements > MOST_DISAGREEMENTS or _mix_apart(recent):
+            patience = MOST_DISAGREEMENTS if survey is None or recent.shape[2] > FEW_UNKNOWNS else 0
+            if self._disagreements > patience or _mix_apart(recent):
                 return self._after_disagreement(recent)
         if failed.name == "nuts" and self._target.may_jump:
             return self._local("rwm", handover.from_draws(recent), "nuts could not follow the density's cliffs")
@@ -87,6 +92,8 @@ class AutoPlan:
     def problems(self, recent: Floats) -> list[str]:
         """A sampler that moves locally cannot weigh separate modes, whatever its diagnostics say."""
         sampler = self._kernels[-1].name
+        if self._was_hurried:
+            return ["The search for peaks was cut short, so one may be missing. Allow a longer --max-time."]
         if self._survey is None or sampler == "tempering":
             return []
         landscape = self._survey.landscape
@@ -144,7 +151,12 @@ class AutoPlan:
 
     def _fitted_to_draws(self, survey: Survey, recent: Floats) -> Choice | None:
         landscape = survey.landscape
-        if self._has_fitted_to_draws or landscape.axes.ndim == 1 or not 0 < landscape.surface.size <= FEW_UNKNOWNS:
+        if (
+            self._has_fitted_to_draws
+            or not landscape.complete
+            or landscape.axes.ndim == 1
+            or not 0 < landscape.surface.size <= FEW_UNKNOWNS
+        ):
             return None
         self._has_fitted_to_draws = True
         draws = landscape.surface.from_written(recent.reshape(-1, recent.shape[2]))
@@ -212,7 +224,7 @@ class AutoPlan:
     def _chosen(self, kernel: Kernel, why: str) -> Choice:
         self._kernels.append(kernel)
         wanted_draws = 0.0
-        if self._survey is not None and len(modes := self._survey.landscape.separate_modes) > 1:
+        if self._survey and self._survey.landscape.complete and len(modes := self._survey.landscape.separate_modes) > 1:
             wanted_draws = DRAWS_IN_A_MODE / max(shares(modes).min(), SMALLEST_SHARE_FOLLOWED)
         return Choice(kernel, f"{kernel.name}, {f'because {why}' if self._is_auto else 'as asked'}", wanted_draws)
 

@@ -13,7 +13,7 @@ EM_STEPS = 6
 FREEDOMS = (1.0, 2.0, 4.0, 8.0, 20.0, 60.0)
 DRAWS_FOR_A_COMPONENT = 12
 SPLIT_DISTANCE = 0.7
-FEW_COMPONENTS, MOST_COMPONENTS = 5, 30
+MOST_COMPONENTS = 30
 MOST_SCALE_ENTRIES = 2000
 TAIL_EMPHASIS = 0.02
 
@@ -39,14 +39,14 @@ def refitted(mixture: Mixture, points: Floats, weights: Floats, *, grow: bool) -
     return replace(mixture, shares=_generous(mixture.shares))
 
 
-def with_best_tails(mixture: Mixture, points: Floats, weights: Floats, log_density: Floats) -> Mixture:
+def with_best_tails(mixture: Mixture, points: Floats, weights: Floats, log_density: Floats, modes: int) -> Mixture:
     """The degrees of freedom under which the weights would vary least."""
     useful = weights > 1e-3 * weights.mean()
     whitened = mixture.whiten(points[useful].T)
     distances = np.einsum("kin,kin->kn", whitened, whitened)
     base = np.log(weights[useful]) + log_density[useful]
     # Light tails suit the draws at hand, but a patchwork needs slack for what lies between and beyond its patches.
-    lightest = light(mixture.size) if len(mixture.shares) <= FEW_COMPONENTS else 4.0 + 2 * mixture.size
+    lightest = light(mixture.size) if len(mixture.shares) <= modes else 4.0 + 2 * mixture.size
     choices = {min(each, lightest) for each in (*FREEDOMS, lightest)}
     near = sorted(choices, key=lambda each: abs(np.log(each / mixture.freedom)))[:4]
     candidates = [replace(mixture, freedom=freedom) for freedom in near]

@@ -25,6 +25,7 @@ MOST_MIXTURES = 12
 SPLITS_OF_DRAWS = 8
 MOST_SHAPED = 60
 FEW_UNKNOWNS = 10
+MOST_FOR_A_PATCHWORK = 4
 WORK_OF_A_DEAR_PILOT = 1e8
 MOST_PAIRS = 5000
 
@@ -95,7 +96,7 @@ def run_pilots(landscape: Landscape, rng: np.random.Generator, failed: Pilot | N
         if len(landscape.separate_modes) == 1 and surface.size <= MOST_SHAPED and not has_lost:
             _try_transports(history, pairs, rng)
         _try_mixtures(history, pairs, rng)
-    return _best(history[failed is not None :] or history)
+    return _confirmed(history[failed is not None :] or history, rng)
 
 
 def pilots_from_draws(landscape: Landscape, draws: Floats, rng: np.random.Generator) -> Pilot:
@@ -105,7 +106,7 @@ def pilots_from_draws(landscape: Landscape, draws: Floats, rng: np.random.Genera
         mixture = refitted(replace(mixture, freedom=6.0), draws, weights, grow=turn > 0)
     history = [_trial(landscape, mixture, mixture, MOST_PAIRS, rng)]
     while (
-        len(history) < MOST_MIXTURES
+        len(history) < 2 * MOST_MIXTURES
         and not history[-1].is_enough(np.inf)
         and not landscape.surface.context.must_end_warmup
     ):
@@ -115,7 +116,16 @@ def pilots_from_draws(landscape: Landscape, draws: Floats, rng: np.random.Genera
             mixture, points, np.concatenate([weights, *(sample.masses for sample in samples)]), grow=True
         )
         history.append(_trial(landscape, mixture, mixture, MOST_PAIRS, rng))
-    return _best(history)
+    return _confirmed(history, rng)
+
+
+def _confirmed(history: list[Pilot], rng: np.random.Generator) -> Pilot:
+    """The best of many pilots may only have been lucky, so it must pass a second time."""
+    best = _best(history)
+    if len(history) <= 3 or not best.proven:
+        return best
+    outline = next((each.proposal for each in reversed(history) if isinstance(each.proposal, Transport)), None)
+    return _trial(best.landscape, best.proposal, best.mixture, best.evidence.count // 2, rng, outline)
 
 
 def _best(history: list[Pilot]) -> Pilot:
@@ -191,14 +201,18 @@ def _is_done(history: list[Pilot], slowness: float, patience: int, since: int) -
     )
 
 
+def _has_nuts(landscape: Landscape) -> bool:
+    """Whether `nuts` would take over, and be at home."""
+    surface = landscape.surface
+    is_smooth = surface.target.has_gradient and not surface.target.may_jump
+    return surface.context.settings.sampler == "auto" and is_smooth and len(landscape.separate_modes) == 1
+
+
 def _is_hopeless(history: list[Pilot]) -> bool:
     """One mode in many dimensions that is still far from fitted is better left to `nuts` at once."""
     landscape = history[0].landscape
-    surface = landscape.surface
-    if surface.context.settings.sampler != "auto" or not surface.target.has_gradient or surface.target.may_jump:
-        return False
     far_off = max(pilot.evidence.efficiency for pilot in history) < LEAST_EFFICIENCY
-    return far_off and surface.size > FEW_UNKNOWNS and len(landscape.separate_modes) == 1
+    return far_off and landscape.surface.size > FEW_UNKNOWNS and _has_nuts(landscape)
 
 
 def _try_transports(history: list[Pilot], pairs: int, rng: np.random.Generator) -> None:
@@ -226,8 +240,8 @@ def _try_transports(history: list[Pilot], pairs: int, rng: np.random.Generator) 
 def _try_mixtures(history: list[Pilot], pairs: int, rng: np.random.Generator) -> None:
     since, mixture, best = len(history), history[-1].mixture, _best(history)
     outline = best.proposal if isinstance(best.proposal, Transport) else None
-    # A mixture's tails are a patchwork that is harder to vouch for, so speed alone is no reason to prefer one.
-    if outline is not None and best.proven:
+    # A mixture's tails are a patchwork that is harder to vouch for, so one mode gets it only as a last resort.
+    if outline is not None and (best.proven or (_has_nuts(best.landscape) and mixture.size > MOST_FOR_A_PATCHWORK)):
         return
     for turn in range(MOST_MIXTURES):
         best = _best(history)
@@ -239,6 +253,8 @@ def _try_mixtures(history: list[Pilot], pairs: int, rng: np.random.Generator) ->
         if efficiency < 0.03:
             mixture = replace(mixture, freedom=min(mixture.freedom, 5.0 + mixture.size))
         else:
-            mixture = with_best_tails(mixture, sample.points, sample.masses, sample.log_density)
+            mixture = with_best_tails(
+                mixture, sample.points, sample.masses, sample.log_density, len(best.landscape.modes)
+            )
         pairs = max(pairs, min(int(1.4 * pairs), MOST_PAIRS))
         history.append(_trial(best.landscape, mixture, mixture, pairs, rng, outline))

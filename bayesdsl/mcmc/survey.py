@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesdsl.mcmc.improper import looks_improper, refuse_if_improper
 from bayesdsl.mcmc.marginal import Marginal, can_integrate
+from bayesdsl.mcmc.modes import ROUNDING
 from bayesdsl.mcmc.search import Landscape, search, where_the_mass_is
 from bayesdsl.mcmc.starts import find_starts
 from bayesdsl.mcmc.surface import NonCentred, Surface
@@ -67,6 +68,7 @@ class Survey:
         other = where_the_mass_is(surface, surface.from_written(self._starts), np.diag(axes), self._rng)
         if other is None or other.modes[0].height > top.height - SPIKE_HEIGHT * np.sqrt(surface.size):
             return
-        # A diagonal frame understates the volume where coordinates are correlated.
-        if other.modes[0].log_mass > top.log_mass - surface.size:
+        # A diagonal frame understates the volume where coordinates are correlated, and rounding overstates a spike's.
+        is_rounded = (top.widths < ROUNDING * np.abs(top.point)).any()
+        if is_rounded or other.modes[0].log_mass > top.log_mass - surface.size:
             self.landscape = other

@@ -175,6 +175,15 @@ def test_a_horseshoe_does_not_silently_bury_a_large_effect() -> None:
     assert not fit.verdict.ok or draws_of(fit, "b[1]").mean() > 8
 
 
+def test_a_line_through_two_points_is_not_stuck_at_no_spread() -> None:
+    model = "a ~ normal(0, 10); b ~ normal(0, 10); s ~ half_normal(5); y ~ normal(a + b * x, s)"
+    assert np.median(draws_of(fitted(model, {"y": [3.0, 5.0], "x": [0, 1]}, draws=500), "s")) > 1
+
+
+def test_a_search_that_ran_out_of_time_is_not_trusted() -> None:
+    assert "search for peaks was cut short" in fitted(TWO_PEAKS.format(size=2, share=0.3), max_time=1e-9).verdict.text()
+
+
 def test_many_unknowns_go_to_nuts() -> None:
     fit = fitted("x[1:500] ~ flat(); target += -0.5 * (x / (1:500))^2 - 0.5 * sum(x[1:2])^2")
     assert fit.run.record.reason == "nuts, because there are many unknowns"
