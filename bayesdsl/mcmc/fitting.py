@@ -20,7 +20,7 @@ TAIL_EMPHASIS = 0.02
 
 def around_modes(modes: list[Mode]) -> Mixture:
     frames = np.array([np.diag(mode.frame) if mode.frame.ndim == 1 else mode.frame for mode in modes])
-    return Mixture(_generous(shares(modes)), np.array([mode.centre for mode in modes]), frames, light(frames.shape[1]))
+    return Mixture(generous(shares(modes)), np.array([mode.centre for mode in modes]), frames, light(frames.shape[1]))
 
 
 def refitted(mixture: Mixture, points: Floats, weights: Floats, *, grow: bool) -> Mixture:
@@ -36,7 +36,7 @@ def refitted(mixture: Mixture, points: Floats, weights: Floats, *, grow: bool) -
         mixture = _split(mixture, columns, weights, max(1, int(0.7 * count)))
     for _ in range(EM_STEPS if len(mixture.shares) > 1 else 2):
         mixture = _em_step(mixture, columns, weights)
-    return replace(mixture, shares=_generous(mixture.shares))
+    return replace(mixture, shares=generous(mixture.shares))
 
 
 def with_best_tails(mixture: Mixture, points: Floats, weights: Floats, log_density: Floats, modes: int) -> Mixture:
@@ -74,7 +74,7 @@ def _emphasis(columns: Floats, weights: Floats) -> Floats:
     return emphasis
 
 
-def _generous(exact: Floats) -> Floats:
+def generous(exact: Floats) -> Floats:
     """Minor components get more than their share, so that they are met often enough to be weighed."""
     lifted = np.maximum(exact, 1e-12) ** 0.2
     generous: Floats = (1 - SHARE_FOR_MINOR_MODES) * exact / exact.sum() + SHARE_FOR_MINOR_MODES * lifted / lifted.sum()

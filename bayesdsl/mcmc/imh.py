@@ -8,12 +8,11 @@ draws tend to lie on opposite sides of it, which makes means more precise than i
 
 import numpy as np
 
+from bayesdsl.mcmc.cells import Proposal
 from bayesdsl.mcmc.evidence import Evidence
 from bayesdsl.mcmc.kernel import Batch, Kernel, Trouble
-from bayesdsl.mcmc.mixture import Mixture
 from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats, Integers
-from bayesdsl.mcmc.transport import Transport
 
 WARMUP = 60
 VALUES_IN_A_BLOCK = 500_000
@@ -28,9 +27,7 @@ class Independence:
 
     name = "imh"
 
-    def __init__(
-        self, surface: Surface, proposal: Mixture | Transport, starts: Floats, unmirrored: float = 0.0
-    ) -> None:
+    def __init__(self, surface: Surface, proposal: Proposal, starts: Floats, unmirrored: float = 0.0) -> None:
         """`unmirrored` is the share of pairs that are two independent proposals instead."""
         self.target = surface.target
         self.cost = surface.score_cost + proposal.cost + 40.0 * starts.shape[1]

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesdsl.mcmc.cells import ByCell, Cell, Proposal
 from bayesdsl.mcmc.evidence import Evidence, Sample
-from bayesdsl.mcmc.fitting import around_modes, refitted, with_best_tails
+from bayesdsl.mcmc.fitting import around_modes, generous, refitted, with_best_tails
 from bayesdsl.mcmc.mixture import Mixture
 from bayesdsl.mcmc.probes import probe_tails
 from bayesdsl.mcmc.search import Landscape
@@ -24,6 +25,7 @@ MOST_TRANSPORTS = 5
 MOST_MIXTURES = 12
 SPLITS_OF_DRAWS = 8
 MOST_SHAPED = 60
+MOST_CELLS = 8
 FEW_UNKNOWNS = 10
 MOST_FOR_A_PATCHWORK = 4
 WORK_OF_A_DEAR_PILOT = 1e8
@@ -35,7 +37,7 @@ class Pilot:
     """A proposal, a mixture that is it or resembles it, and the evidence of a run that it was not fitted to."""
 
     landscape: Landscape
-    proposal: Mixture | Transport
+    proposal: Proposal
     mixture: Mixture
     evidence: Evidence
     slowness: float
@@ -87,10 +89,18 @@ def run_pilots(landscape: Landscape, rng: np.random.Generator, failed: Pilot | N
         history = [_trial(landscape, first, mixture, pairs, rng)]
     else:
         history, pairs = [failed], min(4 * pairs, MOST_PAIRS)
-    if history[0].evidence.strain().ratio > 1.5 and landscape.modes[0].regular and surface.size:
+    if (
+        history[0].evidence.strain().ratio > 1.5
+        and landscape.modes[0].regular
+        and surface.size
+        and not isinstance(surface, Cell)
+    ):
         wider = landscape.explored_from(history[0].evidence.heaviest[:4], rng)
         if len(wider.separate_modes) > len(landscape.separate_modes):
             return run_pilots(wider, rng)
+    is_parted = len(landscape.separate_modes) > 1 and len(landscape.modes) <= MOST_CELLS
+    if is_parted and failed is None and not history[0].proven and (parted := _by_cell(history[0], pairs, rng)):
+        return parted
     if surface.size and history[0].evidence.efficiency:
         has_lost = failed is not None and isinstance(failed.proposal, Mixture)
         if len(landscape.separate_modes) == 1 and surface.size <= MOST_SHAPED and not has_lost:
@@ -119,6 +129,20 @@ def pilots_from_draws(landscape: Landscape, draws: Floats, rng: np.random.Genera
     return _confirmed(history, rng)
 
 
+def _by_cell(first: Pilot, pairs: int, rng: np.random.Generator) -> Pilot | None:
+    """Each mode fitted as if it were the only one, if that succeeds for all."""
+    landscape, parts = first.landscape, []
+    for cell, mode in enumerate(landscape.modes):
+        alone = replace(landscape, surface=Cell(landscape.surface, landscape.modes, cell), modes=[mode])
+        parts.append(run_pilots(alone, rng))
+        if not parts[-1].proven:
+            return None
+    masses = np.array([part.evidence.log_mean for part in parts])
+    proposal = ByCell(landscape.modes, generous(np.exp(masses - masses.max())), [part.proposal for part in parts])
+    whole = _trial(landscape, proposal, first.mixture, 2 * pairs, rng)
+    return whole if whole.proven else None
+
+
 def _confirmed(history: list[Pilot], rng: np.random.Generator) -> Pilot:
     """The best of many pilots may only have been lucky, so it must pass a second time."""
     best = _best(history)
@@ -134,7 +158,7 @@ def _best(history: list[Pilot]) -> Pilot:
 
 def _trial(
     landscape: Landscape,
-    proposal: Mixture | Transport,
+    proposal: Proposal,
     mixture: Mixture,
     pairs: int,
     rng: np.random.Generator,
@@ -146,7 +170,8 @@ def _trial(
     evidence = Evidence(surface.size)
     evidence.add(points, log_weights, log_proposal)
     strain, sample = evidence.strain().ratio, evidence.sample()
-    if evidence.efficiency >= LEAST_EFFICIENCY and surface.size:
+    # The tails of each cell have been probed on their own.
+    if evidence.efficiency >= LEAST_EFFICIENCY and surface.size and not isinstance(proposal, ByCell):
         if isinstance(proposal, Transport):
             outline = proposal
         outline = outline or plain(landscape.modes[0].centre, around_modes(landscape.modes[:1]).frames[0])

@@ -10,11 +10,13 @@ from scipy import special, stats
 from bayesdsl.data import load
 from bayesdsl.errors import Source
 from bayesdsl.mcmc import Settings, effective_size
+from bayesdsl.mcmc.cells import ByCell, Proposal
 from bayesdsl.mcmc.conditionals import Conditionals
 from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.imh import Independence, accepted_pairs
 from bayesdsl.mcmc.marginal import Marginal
 from bayesdsl.mcmc.mixture import Mixture
+from bayesdsl.mcmc.modes import Mode
 from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.transport import Transport
@@ -40,6 +42,16 @@ POOR_TRANSPORT = Transport(
 )
 
 
+POOR_CELLS = ByCell(
+    [Mode(centre, 0.0, centre, np.eye(2), 0.0, regular=True, isolated=True) for centre in POOR_MIXTURE.centres],
+    np.array([0.4, 0.6]),
+    [POOR_MIXTURE, POOR_TRANSPORT],
+)
+POOR = pytest.mark.parametrize(
+    "proposal", [POOR_MIXTURE, POOR_TRANSPORT, POOR_CELLS], ids=["mixture", "transport", "cells"]
+)
+
+
 def context_of(model: str, data: dict[str, object], **options: int) -> Context:
     program = parse(Source("model", model))
     return Context(Posterior(build_graph(program, load(data, wanted=wanted_names(program)))), Settings(1, **options))
@@ -56,14 +68,14 @@ def worst_miss(draws: Floats, quantiles: Floats) -> float:
 class WithoutHastings:
     """A proposal that hides its density, which leaves the plain Metropolis ratio."""
 
-    proposal: Mixture | Transport
+    proposal: Proposal
     cost: float = 0
 
     def mirrored_pairs(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         return self.proposal.mirrored_pairs(count, rng)[0], np.zeros(2 * count)
 
 
-def miss_of_two_rates(proposal: Mixture | Transport | WithoutHastings, unmirrored: float = 0.0) -> float:
+def miss_of_two_rates(proposal: Proposal | WithoutHastings, unmirrored: float = 0.0) -> float:
     context = context_of(*TWO_RATES)
     kernel = Independence(Surface(context, context.target), proposal, np.zeros((4, 2)), unmirrored)
     # Odd and short batches cut pairs in two and carry each chain's pair over.
@@ -72,13 +84,13 @@ def miss_of_two_rates(proposal: Mixture | Transport | WithoutHastings, unmirrore
 
 
 @pytest.mark.parametrize("unmirrored", [0.0, 0.3])
-@pytest.mark.parametrize("proposal", [POOR_MIXTURE, POOR_TRANSPORT], ids=["mixture", "transport"])
-def test_a_poor_proposal_still_gives_the_posterior(proposal: Mixture | Transport, unmirrored: float) -> None:
+@POOR
+def test_a_poor_proposal_still_gives_the_posterior(proposal: Proposal, unmirrored: float) -> None:
     assert miss_of_two_rates(proposal, unmirrored) < 5
 
 
-@pytest.mark.parametrize("proposal", [POOR_MIXTURE, POOR_TRANSPORT], ids=["mixture", "transport"])
-def test_a_broken_acceptance_ratio_is_noticed(proposal: Mixture | Transport) -> None:
+@POOR
+def test_a_broken_acceptance_ratio_is_noticed(proposal: Proposal) -> None:
     assert miss_of_two_rates(WithoutHastings(proposal)) > 10
 
 
