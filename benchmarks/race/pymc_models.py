@@ -73,10 +73,10 @@ def time_series(data: pd.DataFrame) -> None:
     mu, omega, y = pm.Normal("mu", 0, 1), pm.HalfNormal("omega", 1), data.y.to_numpy()
     persistence, reaction = pm.Beta("persistence", 4, 2), pm.Beta("reaction", 2, 2)
     v = pt.concatenate([[1.0], omega + persistence * reaction * pt.square(y[:-1] - mu)])
-    memory, lag = persistence * (1 - reaction), 1
-    while lag < len(y):
-        v = pt.inc_subtensor(v[lag:], memory * v[:-lag])
-        memory, lag = memory * memory, 2 * lag
+    lags = 2 ** np.arange((len(y) - 1).bit_length())
+    fading = pt.exp(lags * pt.log(persistence * (1 - reaction)))
+    for place, lag in enumerate(lags.tolist()):
+        v = pt.inc_subtensor(v[lag:], fading[place] * v[:-lag])
     pm.Normal("y", mu, pt.sqrt(v), observed=y)
 
 
