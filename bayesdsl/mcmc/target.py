@@ -98,7 +98,7 @@ class Branches(Protocol):
         """How many terms each sum has."""
 
     def batch_gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        """As the target's, where each point is followed by a term's number, from 0, for each sum, and the prior's power."""
+        """As the target's. After each point come each sum's chosen term, from 0, and the power of the prior."""
 
 
 class Target(Protocol):
