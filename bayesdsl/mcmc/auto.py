@@ -26,6 +26,7 @@ MOST_FOR_IMH, MOST_FOR_IMH_AMONG_MODES = 60, 100
 MOST_FOR_BLIND_TEMPERING = 100
 MOST_FOR_A_MIXTURE = 2000
 MOST_FOR_A_WALK, MOST_BESIDE_WHOLE_NUMBERS = 200, 4
+MOST_FOR_WINGS = 12
 
 MOST_REFITS = 3
 MOST_DISAGREEMENTS = 2
@@ -33,6 +34,7 @@ MIXED_ESS = 25
 DISCRETE_CANDIDATES = 64
 DRAWS_IN_A_MODE = 200
 SMALLEST_SHARE_FOLLOWED = 1e-3
+WORK_OF_A_CHEAP_SWEEP = 3e6
 
 
 class AutoPlan:
@@ -107,6 +109,13 @@ class AutoPlan:
             "move between them all often enough to weigh them. Use `--sampler tempering`."
         ]
 
+    @property
+    def _tempers_for_wings(self) -> bool:
+        """A curve's thin wings are easily entered from the prior, and from nowhere else."""
+        target, size = self._target, self._written.size
+        is_cheap = size <= MOST_FOR_WINGS and size * target.cost <= WORK_OF_A_CHEAP_SWEEP
+        return is_cheap and target.has_proper_prior and target.has_curve
+
     def _with_whole_numbers(self) -> Choice:
         """These have no slopes to climb, so the chains start far apart, for R-hat to compare."""
         name, chains = self._context.settings.sampler, self._context.settings.chains
@@ -130,6 +139,9 @@ class AutoPlan:
                 return self._instead_of_imh(survey, "the density's top is far from its mass")
             if not self._is_auto or landscape.surface.size > most:
                 return self._instead_of_imh(survey, "there are many unknowns")
+            is_plain = len(landscape.modes) == 1 and landscape.modes[0].regular
+            if not is_plain and not isinstance(landscape.surface, Marginal) and self._tempers_for_wings:
+                return self._instead_of_imh(survey, "it has no single smooth top")
         self._context.announce("fitting a proposal")
         pilot = self._pilot = run_pilots(landscape, self._rng)
         survey.landscape = pilot.landscape
@@ -183,13 +195,16 @@ class AutoPlan:
         kernel = Independence(landscape.surface, pilot.proposal, starts, pilot.unmirrored)
         peaks = len(landscape.separate_modes)
         covered = f"the {peaks} peaks" if peaks > 1 else "the posterior"
-        levels = ", with each group's effects drawn given the rest" if isinstance(landscape.surface, Marginal) else ""
+        effects = "the curve's coefficients" if self._target.has_curve else "each group's effects"
+        levels = f", with {effects} drawn given the rest" if isinstance(landscape.surface, Marginal) else ""
         return self._chosen(kernel, f"a fitted proposal covers {covered}{history}{levels}")
 
     def _instead_of_imh(self, survey: Survey, why: str) -> Choice:
         landscape, name, size = survey.landscape, self._context.settings.sampler, self._written.size
         if self._is_auto:
-            if (peaks := len(landscape.separate_modes)) > 1 and size <= MOST_FOR_A_MIXTURE:
+            if self._tempers_for_wings:
+                name, why = "tempering", f"a curve of unknown shape can give the posterior thin wings, and {why}"
+            elif (peaks := len(landscape.separate_modes)) > 1 and size <= MOST_FOR_A_MIXTURE:
                 name, why = "tempering", f"there are at least {peaks} separate peaks, and {why}"
             elif not self._target.has_gradient:
                 name, why = "rwm", f"{why}, and there is no gradient"
@@ -217,7 +232,8 @@ class AutoPlan:
                 raise ModelError("with whole-number unknowns, `tempering` needs a proper prior on every unknown.")
             return None
         landscape = self._survey.landscape
-        if self._target.has_proper_prior and (len(landscape.modes) == 1 or not landscape.complete):
+        is_unlisted = len(landscape.modes) == 1 or not landscape.complete or self._tempers_for_wings
+        if self._target.has_proper_prior and is_unlisted:
             return None
         return handover.reference(landscape, self._pilot, self._rng)
 

@@ -55,6 +55,7 @@ class BlackBox:
     compile_time = 0.0
     centring = None
     groups = None
+    has_curve = False
     branches = None
     # About what a call into a small Python function takes.
     cost = 1e4

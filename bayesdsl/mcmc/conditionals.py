@@ -10,7 +10,8 @@ import numpy as np
 
 from bayesdsl.mcmc.target import Floats, Groups, Integers
 
-MOST_NEWTON_STEPS = 9
+# A curve's coefficients change far more from point to point than a hierarchy's effects do.
+MOST_NEWTON_STEPS, MOST_FOR_A_CURVE = 9, 50
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Blocks:
 
     def __init__(self, groups: Groups) -> None:
         self._groups = groups
-        self._slices = [slice(each[0], each[-1] + 1, each[1] - each[0]) for each in groups.coordinates.T]
+        self._slices = [slice(each[0], each[-1] + 1, np.ptp(each[:2]) or 1) for each in groups.coordinates.T]
 
     def read(self, points: Floats) -> Floats:
         return np.array([points[:, place] for place in self._slices])
@@ -59,7 +60,7 @@ class Blocks:
         gain = (step * step).sum(axis=0)
         found = Conditionals(here + _unwhiten(root, step), root)
         rows, going = np.arange(len(points)), gain.max(axis=1) >= tolerance**2
-        for _ in range(MOST_NEWTON_STEPS):
+        for _ in range(MOST_NEWTON_STEPS if len(self._groups.coordinates) > 1 else MOST_FOR_A_CURVE):
             if not going.any():
                 break
             rows, points, here, step, gain = rows[going], points[going], here[:, going], step[:, going], gain[going]

@@ -38,11 +38,22 @@ LATTICES = {
     2: [Lattice(5, (1, 2), 2.0), Lattice(8, (1, 3), 2.0), Lattice(13, (1, 5), 2.0), Lattice(21, (1, 8), 2.0)],
     3: [Lattice(7, (1, 2, 3), 1.25), Lattice(14, (1, 3, 5), 1.9), Lattice(38, (1, 7, 11), 2.0)],
 }
+BASES = {5: 2, 11: 2, 29: 8}
+# Only a curve's coefficients come in these sizes. They are a single group, so some noise does no harm.
+KOROBOV_LATTICES = {
+    size: [Lattice(count, tuple(pow(base, i, count) for i in range(size)), 1.25) for count, base in BASES.items()]
+    for size in range(4, 9)
+}
 
 
 def can_integrate(groups: Groups) -> bool:
     """A conditional that is not log-concave may have a second mode that no node would reach."""
-    return groups.exactly_normal or (groups.log_concave and groups.coordinates.shape[1] in LATTICES)
+    return groups.exactly_normal or (groups.log_concave and bool(_lattices(groups)))
+
+
+def _lattices(groups: Groups) -> list[Lattice]:
+    count, effects = groups.coordinates.shape
+    return (LATTICES | KOROBOV_LATTICES if count == 1 else LATTICES).get(effects, [])
 
 
 class Marginal(Surface):
@@ -56,7 +67,7 @@ class Marginal(Surface):
         self.has_gradient = False
         self._step_cost: float = 3 * self.cost + 200.0 * groups.coordinates.size * self._shape[0]
         self.cost = self._step_cost * (1.5 if groups.exactly_normal else 5)
-        self._lattice = None if groups.exactly_normal else LATTICES[self._shape[0]][0]
+        self._lattice = None if groups.exactly_normal else _lattices(groups)[0]
         # Newton's method starts from a linear guess at the effects: anchor + (point - origin) @ response.
         self._origin, self._anchor = np.zeros(self.size), np.zeros(self._shape)[:, None]
         self._response: Floats | None = None
@@ -87,7 +98,7 @@ class Marginal(Surface):
             self._response = np.asarray(np.linalg.solve(frame.T, (ahead - behind) / 2), np.float64)
         rng = self.context.stream()
         around = np.tile(point + rng.standard_normal((12, self.size)) @ frame.T, (4, 1))
-        for lattice in LATTICES[self._shape[0]]:
+        for lattice in _lattices(self._groups):
             self._lattice = lattice
             once, again = self.score(around, rng).log_estimate.reshape(4, -1)[:2]
             if np.mean(np.nan_to_num(once - again) ** 2) / 2 < TOLERABLE_NOISE:
@@ -127,6 +138,12 @@ class Marginal(Surface):
         full[:, self.coordinates] = points
         change = 0.0 if self._response is None else (points - self._origin) @ self._response
         self._blocks.write(full, self._anchor + change)
+        if self._lattice is not None and self._shape[1] == 1:
+            # Coefficients that suit one shape can overflow with another, from where Newton's method never returns.
+            zeros = full.copy()
+            self._blocks.write(zeros, np.zeros_like(self._anchor))
+            guessed, plain = np.split(possible(self.target.batch_density(np.concatenate([full, zeros]))), 2)
+            full[plain > guessed] = zeros[plain > guessed]
         return full
 
     def _laplace(self, full: Floats, normals: Conditionals) -> tuple[Floats, Floats]:

@@ -204,7 +204,7 @@ def _slowness(points: Floats, log_weights: Floats) -> float:
 
 def _pooled(history: list[Pilot]) -> Sample:
     """The latest pilots' draws as one sample, in which the more even pilots count for more."""
-    samples = [pilot.sample for pilot in history[-3:]]
+    samples = [pilot.sample for pilot in history if pilot.evidence.efficiency][-3:]
     worth = np.array([1 / (sample.masses @ sample.masses) for sample in samples])
     scaled = [
         replace(sample, log_proposal=sample.log_proposal - np.log(each / len(sample.points)))

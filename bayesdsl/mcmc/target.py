@@ -69,7 +69,7 @@ class Centring(Protocol):
 
 
 class Groups(Protocol):
-    """Blocks of coordinates that are independent of each other given all the rest."""
+    """Blocks of coordinates that are independent of each other given all the rest. A curve's coefficients are one."""
 
     @property
     def coordinates(self) -> Integers:
@@ -129,6 +129,10 @@ class Target(Protocol):
     @property
     def invites_modes(self) -> bool:
         """Whether the density has a part that often gives several modes, and so deserves a longer search."""
+
+    @property
+    def has_curve(self) -> bool:
+        """Whether an unknown scales a shape that others bend, which leaves it free wherever the shape vanishes."""
 
     @property
     def has_proper_prior(self) -> bool:

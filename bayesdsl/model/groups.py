@@ -81,6 +81,12 @@ def _summands(expr: ir.Expr, symbols: frozenset[ir.Expr]) -> Iterator[Output]:
             yield factor * node, axes
 
 
+def _by_group(block: Block, axis: ir.Axis) -> Integers:
+    layout = block.free.layout
+    numbers = block.start + np.arange(block.size).reshape(shape_of(layout))
+    return (np.moveaxis(numbers, layout.index(axis), 0) if axis in layout else numbers).reshape(axis.length, -1)
+
+
 class Groups:
     def __init__(self, density: Density, axis: ir.Axis, blocks: Sequence[Block], compiler: Compiler) -> None:
         self._density, self._axis, self._blocks, self._compiler = density, axis, blocks, compiler
@@ -91,25 +97,22 @@ class Groups:
             for others in [[each for each in block.free.layout if each is not axis]]
             for place in np.ndindex(shape_of(others))
         ]
-        numbered = [
-            np.moveaxis(b.start + np.arange(b.size).reshape(shape_of(b.free.layout)), b.free.layout.index(axis), 0)
-            for b in blocks
-        ]
-        self.coordinates: Integers = np.concatenate([each.reshape(axis.length, -1) for each in numbered], axis=1)
+        self.coordinates: Integers = np.concatenate([_by_group(block, axis) for block in blocks], axis=1)
 
     @cached_property
     def log_concave(self) -> bool:
         def is_concave(site: Site) -> bool:
             return site.spec.law.log_concave_in_link
 
-        return self._compiler.once("log-concave", lambda: self._holds(LOG_CONCAVE_PRIORS, is_concave, LINKS))
+        key = "log-concave", self._symbols
+        return self._compiler.once(key, lambda: self._holds(LOG_CONCAVE_PRIORS, is_concave, LINKS))
 
     @cached_property
     def exactly_normal(self) -> bool:
         def is_normal(site: Site) -> bool:
             return site.spec.family in NORMAL and site.spec.modifiers.keys() <= {"weight"}
 
-        return self._compiler.once("normal", lambda: self._holds(NORMAL, is_normal, {}))
+        return self._compiler.once(("normal", self._symbols), lambda: self._holds(NORMAL, is_normal, {}))
 
     def curvature(self, points: Floats) -> tuple[Floats, Floats]:
         found = self._compiler.function("curvature", self._curvature, batched=True)(points)

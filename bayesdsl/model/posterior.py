@@ -13,6 +13,7 @@ from bayesdsl.errors import UserError
 from bayesdsl.model.batches import Batch, joined
 from bayesdsl.model.branches import Branches, find_branches, invites_modes
 from bayesdsl.model.centring import Centring, effects_of
+from bayesdsl.model.coefficients import Coefficients, amplitudes, find_coefficients
 from bayesdsl.model.compiler import Compiler, Signature
 from bayesdsl.model.density import Block, Density
 from bayesdsl.model.dimensions import Flags, Floats, element_names
@@ -63,6 +64,12 @@ class Posterior:
         return self._compiler.once(self._key("invites modes"), lambda: invites_modes(self._density))
 
     @property
+    def has_curve(self) -> bool:
+        if self.groups is not None:
+            return isinstance(self.groups, Coefficients)
+        return self._compiler.once(self._key("curve"), lambda: bool(amplitudes(self._density)))
+
+    @property
     def branches(self) -> Branches | None:
         return (
             self._compiler.once("branches", lambda: find_branches(self._density, self._compiler))
@@ -86,11 +93,10 @@ class Posterior:
 
     @property
     def groups(self) -> Groups | None:
-        return (
-            self._compiler.once("groups", lambda: find_groups(self._density, self._compiler))
-            if self._is_transformed
-            else None
-        )
+        def find() -> Groups | None:
+            return find_groups(self._density, self._compiler) or find_coefficients(self._density, self._compiler)
+
+        return self._compiler.once("groups", find) if self._is_transformed else None
 
     def one_blas_thread(self) -> AbstractContextManager[None]:
         return one_blas_thread([self._density.log_density])

@@ -1,4 +1,4 @@
-"""Run the study: `python -m random_problems --first 0 --count 220`, from the folder `benchmarks`.
+"""Run the study: `python -m random_problems --first 0 --count 240`, from the folder `benchmarks`.
 
 A run is wrong if it passes its own diagnostics while a mean, a median, or a 0.1% or 5% tail of some unknown is further
 from the truth than chance allows, at the 5% level over all the comparisons of the whole study.
@@ -102,7 +102,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="*", help="only these problems")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=220)
+    parser.add_argument("--count", type=int, default=240)
     parser.add_argument("--ess", type=int, default=400, help="it takes about 20,000 to notice a missing 0.1%% tail")
     parser.add_argument("--max-time", type=float, default=600)
     options = parser.parse_args()

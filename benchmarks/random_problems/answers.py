@@ -44,7 +44,7 @@ def of_log_grid(grid: np.ndarray, log_density: np.ndarray, *, has_mean: bool = T
     return of_grid(grid, np.exp(log_density - log_density.max()), has_mean=has_mean)
 
 
-def _of_coarse_grid(grid: np.ndarray, density: np.ndarray) -> Answer:
+def of_coarse_grid(grid: np.ndarray, density: np.ndarray) -> Answer:
     """A few points to a standard deviation give a smooth density's integral exactly, but not its quantiles."""
     fine = np.linspace(grid[0], grid[-1], 20 * len(grid))
     return of_grid(fine, np.maximum(interpolate.CubicSpline(grid, density)(fine), 0))
@@ -74,10 +74,10 @@ def hierarchy(log_likelihood: Callable[[np.ndarray], np.ndarray], mu_sd: float, 
     effects = []
     for likelihood in likelihoods:
         others = fft.irfft((fft.rfft(widths * np.exp(joint - smoothed(likelihood))) * kernels).sum(axis=0))
-        effects.append(_of_coarse_grid(grid, likelihood * others))
+        effects.append(of_coarse_grid(grid, likelihood * others))
     fine = np.linspace(0, taus[-1], 200_001)
     log_tau = interpolate.PchipInterpolator(taus, np.log(np.exp(joint).sum(axis=1) + 1e-300))(fine)
     return {
-        "mu": _of_coarse_grid(grid, (widths * np.exp(joint)).sum(axis=0)),
+        "mu": of_coarse_grid(grid, (widths * np.exp(joint)).sum(axis=0)),
         "tau": of_log_grid(fine, log_tau),
     } | elements("a", effects)

@@ -7,11 +7,13 @@ from numpy.random import Generator
 from scipy import special, stats
 
 from random_problems.answers import (
+    LEVELS,
     Answer,
     Problem,
     elements,
     hierarchy,
     of_cdf,
+    of_coarse_grid,
     of_distribution,
     of_grid,
     of_log_grid,
@@ -239,6 +241,52 @@ def bad_scales(rng: Generator) -> Problem:
     return Problem(model, elements("b", answers) | {"sigma": sigma}, {"X": plain * units, "y": y})
 
 
+CURVES = {
+    "max(x - k, 0)": lambda x, k: np.maximum(x - k, 0),
+    "5 * (x > k)": lambda x, k: 5.0 * (x > k),
+    "5 * x / (k + x)": lambda x, k: 5 * x / (k + x),
+    "5 * exp(-x / k)": lambda x, k: 5 * np.exp(-x / k),
+    "5 * inv_logit(2 * (x - k))": lambda x, k: 5 * special.expit(2 * (x - k)),
+    "5 * exp(-(x - k)^2)": lambda x, k: 5 * np.exp(-((x - k) ** 2)),
+    "sin(k * x / 4)": lambda x, k: np.sin(k * x / 4),
+}
+
+
+def curves(rng: Generator) -> Problem:
+    """A knot, threshold, half dose, decay, peak or frequency, which the data show clearly, faintly or not at all."""
+    formula = list(CURVES)[rng.integers(len(CURVES))]
+    x, has_line = np.sort(rng.uniform(0.01, 10, count(rng, 15, 300))).round(2), rng.random() < 0.6
+    strength, prior = rng.uniform(0, 8) / np.sqrt(len(x)) * (rng.random() < 0.7), float(between(rng, 2, 20))
+    y = 1 + 0.5 * x * has_line + strength * CURVES[formula](x, rng.uniform(1, 9)) + rng.standard_normal(len(x))
+    # Given the knot and the spread the coefficients are normal. No cell of the knot's grid has an x inside it.
+    edges, spreads = np.linspace(0, 10, 4001), np.geomspace(0.2, 5, 161)
+    knots = (edges[1:] + edges[:-1]) / 2
+    design = np.stack(np.broadcast_arrays(1.0, CURVES[formula](x, knots[:, None]), *[x] * has_line), axis=2)
+    left, values, right = np.linalg.svd(prior * design, full_matrices=False)
+    seen, totals = (y @ left)[:, None], values[:, None] ** 2 + spreads[:, None] ** 2
+    joint = -0.5 * (np.log(totals) + seen**2 / totals).sum(axis=2) - (len(x) - values.shape[1]) * np.log(spreads)
+    joint -= 0.5 * (y @ y - (seen**2).sum(axis=2)) / spreads**2 + 0.5 * (spreads / 3) ** 2
+    weights = special.softmax(joint + np.log(spreads))
+    means = prior * (values[:, None] * seen / totals) @ right
+    sds = prior * np.sqrt((spreads[:, None] ** 2 / totals) @ right**2)
+    of_knot, kept = weights.sum(axis=1), weights > 1e-10
+    masses = weights[kept]
+    answers = {
+        "k": Answer(np.interp(LEVELS, np.append(0, of_knot.cumsum()), edges), of_knot @ knots),
+        "s": of_coarse_grid(spreads, weights.sum(axis=0) / spreads),
+    }
+    for name, mean, sd in zip("acb", means[kept].T, sds[kept].T, strict=False):
+        answers[name] = of_cdf(lambda v, m=mean, s=sd: masses @ special.ndtr((v - m) / s), 200, masses @ mean)
+    # In a third, the same prior is written so that the amplitude cannot be integrated out.
+    amplitude = (
+        f"u ~ uniform(0, 1); c = {prior} * normal_quantile(u)" if rng.random() < 1 / 3 else f"c ~ normal(0, {prior})"
+    )
+    slope, line = (f"b ~ normal(0, {prior})", " + b * x") if has_line else ("", "")
+    model = f"""a ~ normal(0, {prior}); k ~ uniform(0, 10); s ~ half_normal(3); {amplitude}
+        y ~ normal(a + c * {formula}{line}, s); {slope}"""
+    return Problem(model, answers, {"x": x, "y": y})
+
+
 FAMILIES: tuple[Callable[[Generator], Problem], ...] = (
     modes,
     signs,
@@ -251,4 +299,5 @@ FAMILIES: tuple[Callable[[Generator], Problem], ...] = (
     counted_groups,
     separation,
     bad_scales,
+    curves,
 )

@@ -51,6 +51,7 @@ class Toy:
     compile_time = 0.0
     centring = None
     groups = None
+    has_curve = False
     branches = None
 
     def __init__(self, function: Any, size: int, *, discrete: Sequence[int] = (), may_jump: bool = False) -> None:
