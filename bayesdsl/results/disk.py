@@ -1,18 +1,23 @@
 """Writing so that a kill, a full disk or another writer never leaves half a file."""
 
+import ctypes
+import errno
+import itertools
 import os
+import re
 import secrets
 import shutil
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bayesdsl.errors import ModelError
 
 STAGE_PREFIX = ".bayesdsl-writing-"
 ABANDONED_AFTER = 24 * 3600
+AT_FDCWD, RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
@@ -32,6 +37,17 @@ def remove_abandoned(folder: Path) -> None:
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > ABANDONED_AFTER:
                 shutil.rmtree(path)
+
+
+def is_empty(path: Path) -> bool:
+    return path.is_dir() and all(map(_is_stage, path.iterdir()))
+
+
+def numbered(stem: Path) -> Iterator[Path]:
+    """`STEM-1`, `STEM-2` and so on, from after the highest that is there, so that the newest sorts last."""
+    pattern = re.compile(re.escape(stem.name) + r"-([0-9]{1,9})")
+    last = max((int(found[1]) for each in stem.parent.iterdir() if (found := pattern.fullmatch(each.name))), default=0)
+    return (stem.with_name(f"{stem.name}-{number}") for number in itertools.count(last + 1))
 
 
 def write_durably(path: Path, content: bytes) -> None:
@@ -59,7 +75,9 @@ def write_new(path: Path, content: bytes) -> None:
 
 
 def unwritable(path: Path, error: OSError) -> ModelError:
-    return ModelError(f"cannot write `{path}`: {error.strerror or error}. Make room, or name another place with --out.")
+    fixes = {errno.ENOSPC: "Make room", errno.EDQUOT: "Make room", errno.ENOENT: "Make its folder first"}
+    fix = fixes.get(error.errno or 0, "Check the path and its permissions")
+    return ModelError(f"cannot write `{path}`: {error.strerror or error}. {fix}, or name another place with --out.")
 
 
 @contextmanager
@@ -67,14 +85,62 @@ def exclusive(folder: Path) -> Iterator[None]:
     """One writer at a time. The lock ends with its process, so a kill leaves none behind."""
     if sys.platform == "win32":
         yield
-    else:
-        import fcntl
+        return
+    import fcntl
 
+    while True:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            # Some network drives have no locks, which is no reason to lose a run.
-            with suppress(OSError):
+            try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
+            except OSError:
+                # Some network drives have no locks, which is no reason to lose a run.
+                pass
+            else:
+                if not os.path.samestat(os.fstat(descriptor), folder.stat()):
+                    # The writer that we waited for has put another folder in its place.
+                    continue
             yield
+            return
         finally:
             os.close(descriptor)
+
+
+def swap_in(hidden: Path, folder: Path, outdated: Collection[str]) -> bool:
+    """Give `folder` the files of `hidden` in place of the `outdated` ones, in one step, if the system can."""
+    folder = folder.resolve()
+
+    def others(place: Path) -> list[Path]:
+        return [each for each in place.iterdir() if each.name not in outdated and not _is_stage(each)]
+
+    with ExitStack() as stack:
+        try:
+            # The user's shell would be left in a folder that is gone.
+            if sys.platform != "linux" or folder == Path.cwd():
+                return False
+            twin = stack.enter_context(stage(folder.parent))
+            stack.enter_context(exclusive(twin))
+            # Who may read the folder is what guards the patients' data.
+            os.chown(twin, folder.stat().st_uid, folder.stat().st_gid)
+            shutil.copystat(folder, twin)
+            # A subfolder cannot be linked, nor a file on another disk.
+            for file in (*hidden.iterdir(), *others(folder)):
+                os.link(file, twin / file.name, follow_symlinks=False)
+            _exchange(twin, folder)
+        except OSError:
+            return False
+        # The twin's path now holds the earlier folder, and in it whatever the user saved in the meantime.
+        for file in others(twin):
+            file.replace(folder / file.name)
+    return True
+
+
+def _exchange(one: Path, other: Path) -> None:
+    """Python has no call for this, and a plain rename cannot replace a folder that has files."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    if rename is None or rename(AT_FDCWD, bytes(one), AT_FDCWD, bytes(other), RENAME_EXCHANGE):
+        raise OSError(errno.ENOTSUP, "these folders cannot change places")
+
+
+def _is_stage(path: Path) -> bool:
+    return path.name.startswith(STAGE_PREFIX)

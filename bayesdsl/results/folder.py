@@ -1,18 +1,19 @@
 """The run folder, which appears whole or not at all and never at the cost of anything else."""
 
-import itertools
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from bayesdsl.errors import DataError, ModelError
 from bayesdsl.results.disk import (
-    STAGE_PREFIX,
     exclusive,
+    is_empty,
+    numbered,
     remove_abandoned,
     stage,
+    swap_in,
     unwritable,
     write_durably,
     write_whole,
@@ -24,6 +25,7 @@ from bayesdsl.results.summary import summarize
 
 POSTERIOR, SUMMARY, REPORT = "posterior.nc", "summary.csv", "report.html"
 LONGEST_STEM = 200
+NOT_A_RUN = "now holds something that is not a run"
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,13 @@ def reserve(destination: str | os.PathLike[str] | None, stem: str) -> Destinatio
             raise ModelError(
                 f"`{path}` exists and is not a bayesdsl run, so it is left alone. Give --out a new or empty folder."
             )
-        home = _home(path, destination is not None)
-        with stage(home) as hidden:
+        # An existing folder may be the only writable place, or a disk of its own.
+        is_there = destination is not None and path.is_dir()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with exclusive(path) if is_there else nullcontext(), stage(path if is_there else path.parent) as hidden:
             write_durably(hidden / "probe", b"probe")
-        remove_abandoned(home)
+        for place in (path.parent, *[path] * is_there):
+            remove_abandoned(place)
     except OSError as error:
         raise unwritable(path, error) from error
     return Destination(path, destination is not None)
@@ -91,21 +96,19 @@ def save(run: Run, destination: Destination, *, report: bool = True) -> Saved:
 
 
 def publish(rendered: Rendered, destination: Destination) -> Saved:
-    warnings = list(rendered.warnings)
+    path = destination.path
     try:
-        with stage(_home(destination.path, destination.is_named)) as hidden:
-            for name, content in rendered.files.items():
-                try:
-                    write_durably(hidden / name, content)
-                except OSError as error:
-                    if name != REPORT:
-                        raise
-                    (hidden / name).unlink(missing_ok=True)
-                    warnings.append(_no_report(error))
-            folder = _move_in(hidden, destination, rendered.is_partial, warnings)
+        if not (destination.is_named and path.is_dir()):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with _staged(rendered, path.parent) as (hidden, warnings):
+                if folder := _add(hidden, destination, rendered.is_partial, warnings):
+                    return Saved(folder, tuple(warnings), rendered.interrupted)
+        # Locked while it is staged too, because another run's swap would take the stage away.
+        with exclusive(path), _staged(rendered, path) as (hidden, warnings):
+            folder = _replace(hidden, path, rendered.is_partial, warnings)
+        return Saved(folder, tuple(warnings), rendered.interrupted)
     except OSError as error:
-        raise unwritable(destination.path, error) from error
-    return Saved(folder, tuple(warnings), rendered.interrupted)
+        raise unwritable(path, error) from error
 
 
 def write_report(run: Run, folder: str | os.PathLike[str]) -> Path:
@@ -144,12 +147,20 @@ def _no_report(cause: object) -> str:
     return f"The draws are saved, but not the report ({cause}). `bayesdsl report` on the folder tries again."
 
 
-def _home(path: Path, is_named: bool) -> Path:
-    """Where a run is staged. An existing folder may be the only writable place, or a disk of its own."""
-    if is_named and path.is_dir():
-        return path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.parent
+@contextmanager
+def _staged(rendered: Rendered, home: Path) -> Iterator[tuple[Path, list[str]]]:
+    """A hidden folder with the run's files, and the warnings so far."""
+    warnings = list(rendered.warnings)
+    with stage(home) as hidden:
+        for name, content in rendered.files.items():
+            try:
+                write_durably(hidden / name, content)
+            except OSError as error:
+                if name != REPORT:
+                    raise
+                (hidden / name).unlink(missing_ok=True)
+                warnings.append(_no_report(error))
+        yield hidden, warnings
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -157,29 +168,38 @@ def _is_replaceable(path: Path) -> bool:
         return not path.exists() and not path.is_symlink()
     if (path / SUMMARY).is_dir() or (path / REPORT).is_dir():
         return False
-    return is_run(path) or all(each.name.startswith(STAGE_PREFIX) for each in path.iterdir())
+    return is_run(path) or is_empty(path)
 
 
-def _move_in(hidden: Path, destination: Destination, partial: bool, warnings: list[str]) -> Path:
+def _add(hidden: Path, destination: Destination, partial: bool, warnings: list[str]) -> Path | None:
+    """Make the stage a new folder. None if another writer has just made the one that was named."""
     path = destination.path
     if not destination.is_named:
-        return _numbered(hidden, path)
+        return _claim_numbered(hidden, path)
     if _claim(hidden, path):
         return path
-    cause = "now holds something that is not a run"
-    if path.is_dir():
-        with exclusive(path):
-            if partial and is_run(path):
-                cause = "holds an earlier run, which a partial one does not replace"
-            elif _is_replaceable(path):
-                try:
-                    _replace(hidden, path)
-                except PermissionError as error:
-                    cause = f"could not be replaced ({error.strerror}; is one of its files open?)"
-                else:
-                    return path
+    return None if path.is_dir() else _put_beside(hidden, path, partial, NOT_A_RUN, warnings)
+
+
+def _replace(hidden: Path, folder: Path, partial: bool, warnings: list[str]) -> Path:
+    """Replace the run's own files, and leave the user's."""
+    if partial and is_run(folder):
+        cause = "holds an earlier run, which a partial one does not replace"
+    elif not _is_replaceable(folder):
+        cause = NOT_A_RUN
+    else:
+        try:
+            if not swap_in(hidden, folder, (POSTERIOR, SUMMARY, REPORT)):
+                _replace_file_by_file(hidden, folder)
+            return folder
+        except PermissionError as error:
+            cause = f"could not be replaced ({error.strerror}; is one of its files open?)"
+    return _put_beside(hidden, folder, partial, cause, warnings)
+
+
+def _put_beside(hidden: Path, path: Path, partial: bool, cause: str, warnings: list[str]) -> Path:
     beside = path.resolve()
-    folder = _numbered(hidden, beside.with_name(_short(beside.name) + "-partial" * partial))
+    folder = _claim_numbered(hidden, beside.with_name(_short(beside.name) + "-partial" * partial))
     warnings.append(f"`{path}` {cause}, so this run is in `{folder}`.")
     return folder
 
@@ -197,15 +217,12 @@ def _claim(hidden: Path, path: Path) -> bool:
     return True
 
 
-def _numbered(hidden: Path, stem: Path) -> Path:
-    pattern = re.compile(re.escape(stem.name) + r"-([0-9]{1,9})")
-    last = max((int(found[1]) for each in stem.parent.iterdir() if (found := pattern.fullmatch(each.name))), default=0)
-    paths = (stem.with_name(f"{stem.name}-{number}") for number in itertools.count(last + 1))
-    return next(path for path in paths if _claim(hidden, path))
+def _claim_numbered(hidden: Path, stem: Path) -> Path:
+    return next(path for path in numbered(stem) if _claim(hidden, path))
 
 
-def _replace(hidden: Path, folder: Path) -> None:
-    """Swap the run's own files, leaving the user's. No instant shows files of two runs together, or no draws."""
+def _replace_file_by_file(hidden: Path, folder: Path) -> None:
+    """No instant shows files of two runs together, or no draws."""
     with stage(folder) as earlier:
         try:
             for name in (REPORT, SUMMARY):

@@ -1,12 +1,11 @@
 """The folder of a job of many fits: a new numbered one, or the one that the user named."""
 
-import itertools
 import os
 from pathlib import Path
 
 from bayesdsl.errors import ModelError
 from bayesdsl.results import reserve
-from bayesdsl.results.disk import STAGE_PREFIX, stage, unwritable
+from bayesdsl.results.disk import is_empty, numbered, stage, unwritable
 
 
 class Folder:
@@ -20,7 +19,7 @@ class Folder:
         try:
             if not self._path.exists():
                 reserve(self._path, stem)
-            elif (self._path / marker).is_file() or _is_empty(self._path):
+            elif (self._path / marker).is_file() or is_empty(self._path):
                 with stage(self._path):
                     pass
             else:
@@ -32,18 +31,13 @@ class Folder:
             raise unwritable(self._path, error) from error
 
     def make(self) -> Path:
-        numbered = (self._path.with_name(f"{self._path.name}-{number}") for number in itertools.count(1))
         try:
             if self._is_named:
                 self._path.mkdir(exist_ok=True)
                 return self._path
-            return next(path for path in numbered if _claim(path))
+            return next(path for path in numbered(self._path) if _claim(path))
         except OSError as error:
             raise unwritable(self._path, error) from error
-
-
-def _is_empty(path: Path) -> bool:
-    return path.is_dir() and all(each.name.startswith(STAGE_PREFIX) for each in path.iterdir())
 
 
 def _claim(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +20,14 @@ FILES = ["posterior.nc", "report.html", "summary.csv"]
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["swapped", "file by file"])
+def is_swapped(request, monkeypatch):
+    """Both ways to replace a run: a system or a drive may be unable to swap two folders."""
+    if request.param != "swapped":
+        monkeypatch.setattr(disk, "_exchange", failing(OSError()))
+    return request.param == "swapped" and sys.platform == "linux"
 
 
 def saved(seed, out="run", **record):
@@ -64,12 +73,41 @@ def test_new_folders_are_numbered_after_the_last():
     assert (listed(), listed("m-9")) == (["m-7", "m-8", "m-9"], FILES)
 
 
+@pytest.mark.usefixtures("is_swapped")
 def test_a_named_run_is_replaced_and_the_users_files_in_it_stay():
     saved(1, "새 폴더/run")
     Path("새 폴더/run/notes.txt").write_text("mine")
     save(normal_run(2), reserve("새 폴더/run", "m"), report=False)
     assert listed("새 폴더/run") == ["notes.txt", "posterior.nc", "summary.csv"]
     assert seed_of_all_files("새 폴더/run") == 2
+    assert listed("새 폴더") == ["run"]
+
+
+def test_a_replaced_run_stays_private_and_keeps_its_link_and_subfolders():
+    saved(1)
+    Path("run").chmod(0o700)
+    Path("latest").symlink_to("run")
+    saved(2, "latest")
+    assert (Path("latest").is_symlink(), Path("run").stat().st_mode & 0o777) == (True, 0o700)
+    assert seed_of_all_files("run") == 2
+    Path("run/figures").mkdir()
+    Path("run/figures/one.svg").write_text("mine")
+    saved(3)
+    assert (seed_of_all_files("run"), contents("run/figures")) == (3, {"one.svg": b"mine"})
+    assert listed() == ["latest", "run"]
+
+
+def test_a_file_that_the_user_saves_during_the_swap_stays(monkeypatch):
+    saved(1)
+    exchange = disk._exchange
+
+    def late(*folders):
+        Path("run/notes.txt").write_text("mine")
+        exchange(*folders)
+
+    monkeypatch.setattr(disk, "_exchange", late)
+    saved(2)
+    assert Path("run/notes.txt").read_text() == "mine"
 
 
 def test_an_empty_folder_is_used_even_if_it_is_the_current_one():
@@ -153,6 +191,8 @@ def test_a_file_held_open_by_a_spreadsheet_costs_neither_run(monkeypatch):
         return rename(path, target)
 
     monkeypatch.setattr(Path, "rename", locked)
+    # Only Windows locks open files, and it swaps no folders.
+    monkeypatch.setattr(disk, "_exchange", failing(OSError()))
     assert seed_of_all_files(saved(2).folder) == 2
     assert contents() == before
 
@@ -160,39 +200,44 @@ def test_a_file_held_open_by_a_spreadsheet_costs_neither_run(monkeypatch):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("has_earlier", [False, True])
-def test_a_kill_at_any_step_leaves_one_run_and_never_a_mix(has_earlier):
+def test_a_kill_at_any_step_leaves_one_run_and_never_a_mix(has_earlier, is_swapped):
     old, new = render(normal_run(1), True), render(normal_run(2), True)
     for step in range(20):
         out = f"run{step}"
         if has_earlier:
             publish(old, reserve(out, "m"))
+            Path(out, "notes.txt").write_text("mine")
+        whole = sorted(FILES + ["notes.txt"] * has_earlier)
         if killed_while_publishing(new, reserve(out, "m"), step):
             assert seed_of_all_files(out) in (1, 2) if has_earlier else not Path(out).exists()
+            if has_earlier and is_swapped:
+                assert [name for name in listed(out) if not name.startswith(disk.STAGE_PREFIX)] == whole
             publish(new, reserve(out, "m"))
         else:
             assert step >= 4
-            assert (seed_of_all_files(out), listed(out)) == (2, FILES)
+            assert (seed_of_all_files(out), listed(out)) == (2, whole)
             return
     pytest.fail("publishing never finished")
 
 
 def killed_while_publishing(rendered, destination, step):
-    """Publish in a child process that is killed just before its `step`-th sync or rename."""
+    """Publish in a child process that is killed just before its `step`-th sync, link or rename."""
     child = os.fork()
     if child:
         return os.WIFSIGNALED(os.waitpid(child, 0)[1])
     steps = iter(range(step))
 
     def fatal(function):
-        def call(*arguments):
+        def call(*arguments, **options):
             if next(steps, None) is None:
                 os.kill(os.getpid(), signal.SIGKILL)
-            return function(*arguments)
+            return function(*arguments, **options)
 
         return call
 
     try:
         os.fsync, os.rename, os.replace = fatal(os.fsync), fatal(os.rename), fatal(os.replace)
+        os.link, disk._exchange = fatal(os.link), fatal(disk._exchange)
         publish(rendered, destination)
     finally:
         os._exit(0)
@@ -207,6 +252,7 @@ def test_what_a_killed_run_left_is_cleared_once_it_is_old():
     assert listed() == [fresh.name]
 
 
+@pytest.mark.usefixtures("is_swapped")
 @pytest.mark.parametrize("out", [None, "run"])
 def test_simultaneous_runs_never_mix(out):
     runs = [render(normal_run(seed), True) for seed in range(8)]
