@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayesdsl import results
 from bayesdsl.api.fit import Fit, finished
 from bayesdsl.api.options import DataOptions, FitOptions, refuse_unknown, settings_from
-from bayesdsl.data import Data, Dataset, load, read_text
+from bayesdsl.data import Data, Dataset, is_data_file, load, read_text
 from bayesdsl.errors import DataError, ModelError, Source
 from bayesdsl.model import Graph, build_graph, own_scale_density, wanted_names
 from bayesdsl.syntax import parse
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from bayesdsl.workflow.calibration import Calibration
     from bayesdsl.workflow.overview import Fits
     from bayesdsl.workflow.simulating import Simulation
-
-DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".parquet")
 
 
 class Model:
@@ -35,7 +33,7 @@ class Model:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
-        if Path(path).suffix.lower() in DATA_SUFFIXES:
+        if is_data_file(path):
             raise ModelError(f"{path}: this is a data file. Give the model first, and then the data.")
         try:
             text = read_text(Path(path))

@@ -3,6 +3,6 @@
 from bayesdsl.data.column import Column, Label
 from bayesdsl.data.dataset import Dataset, Table
 from bayesdsl.data.files import read_text
-from bayesdsl.data.loading import Data, load
+from bayesdsl.data.loading import Data, is_data_file, load
 
-__all__ = ["Column", "Data", "Dataset", "Label", "Table", "load", "read_text"]
+__all__ = ["Column", "Data", "Dataset", "Label", "Table", "is_data_file", "load", "read_text"]

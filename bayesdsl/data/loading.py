@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 OneSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]"
 Data: TypeAlias = "OneSource | list[OneSource] | tuple[OneSource, ...] | None"
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
 
 def load(
     sources: Data,
@@ -50,6 +52,11 @@ def load(
         for repeated in sorted(given.keys() & table.columns.keys()):
             raise ModelError(f"--set {repeated}: {table.origin} has a column of that name. Rename one of the two.")
     return Dataset(tuple(tables), arrays | given, frozenset(given))
+
+
+def is_data_file(path: str | os.PathLike[str]) -> bool:
+    """Going by its name alone."""
+    return Path(path).suffix.lower() in (".csv", ".tsv", ".json", *workbook.SUFFIXES, *PARQUET_SUFFIXES)
 
 
 def _named(sources: Data) -> Iterator[tuple[str, Any]]:
@@ -80,11 +87,13 @@ def _read(source: Any, name: str, wanted: Wanted, encoding: str | None, sheet: s
     if not isinstance(source, Path):
         return Dataset((read_frame(source, name, f"the DataFrame `{name}`", wanted),))
     suffix = source.suffix.lower()
+    if suffix == ".bmodel":
+        raise DataError(f"{source}: this is a model, not data. Give one model, and then its data files.")
     if suffix == ".json":
         return read_json(source, name, wanted, encoding)
     if suffix in workbook.SUFFIXES:
         return Dataset((workbook.read_workbook(source, name, wanted, sheet),))
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET_SUFFIXES:
         return Dataset((read_parquet(source, name, wanted),))
     return Dataset((read_delimited(source, name, wanted, encoding),))
 

@@ -1,10 +1,12 @@
 """Any expression of a model's names, summarised over the saved draws."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 
 import numpy as np
 
+from bayesdsl.data import is_data_file
 from bayesdsl.errors import ModelError, Source, listing
 from bayesdsl.limits import MAX_ASKED_VALUES
 from bayesdsl.mcmc import diagnose
@@ -35,6 +37,8 @@ def ask(
     prob = checked_prob(run.record.prob if prob is None else prob)
     if not expressions or not all(isinstance(each, str) for each in expressions):
         raise ModelError('give one or more expressions as text, such as "effect > 0".')
+    for name in (each for each in expressions if is_data_file(each) and os.path.lexists(each)):
+        raise ModelError(f"`{name}` is a file, not an expression. Give new rows with `--data {name}`.")
     for level in quantiles:
         if isinstance(level, bool) or not isinstance(level, int | float) or not 0 < level < 1:
             raise ModelError(f"--quantiles takes numbers between 0 and 1, such as 0.001, but it has {level!r}.")
@@ -49,22 +53,25 @@ def ask(
     estimates = [
         each
         for text, tree in zip(expressions, trees, strict=True)
-        for each in _estimates(run, graph, text, isinstance(tree, nodes.Name | nodes.Call), prob, levels)
+        for each in _estimates(run, graph, text, tree, prob, levels)
     ]
     summary = summary_of(estimates, prob, levels=levels, notes=_rough_events(estimates))
     return summary, inherited({"": run}, _unsettled(estimates))
 
 
-def _estimates(run: Run, graph: Graph, text: str, is_atom: bool, prob: float, levels: list[float]) -> list[Estimate]:
+def _estimates(
+    run: Run, graph: Graph, text: str, tree: nodes.Expression, prob: float, levels: list[float]
+) -> list[Estimate]:
+    question, is_atom = _with_quoted_labels(graph, tree), isinstance(tree, nodes.Name | nodes.Call)
     rng, (chains, length) = run.rng("ask"), run.draws.shape[:2]
-    size = query(graph, text, run.values(1), rng).values[0].size
+    size = query(graph, question, run.values(1), rng).values[0].size
     thinned = dataclasses.replace(run, draws=run.draws[:, spaced(length, -(-affordable_draws(run, size) // chains))])
     if not 0 < size * thinned.count <= MAX_ASKED_VALUES:
         raise ModelError(
             f"`{text}` has {size:,} elements, and there is room for 1 to {MAX_ASKED_VALUES // thinned.count:,}. "
             "Ask for a summary such as `mean(...)`, for a slice, or for a few rows with --data."
         )
-    answer = query(graph, text, thinned.values(), rng)
+    answer = query(graph, question, thinned.values(), rng)
     name, values = " ".join(text.split()), answer.values.reshape(chains, -1, size)
     return estimate(
         answer.element_names(name if is_atom or not answer.dims else f"({name})"),
@@ -76,6 +83,21 @@ def _estimates(run: Run, graph: Graph, text: str, is_atom: bool, prob: float, le
         smallest_ess=min(run.smallest_ess, thinned.count),
         quantiles=levels,
     )
+
+
+def _with_quoted_labels(graph: Graph, tree: nodes.Expression) -> str:
+    """The summary prints `base[Seoul]`, and a shell strips the inner quotes from `"base["Seoul"]"`."""
+    bare = [
+        index
+        for node in walk(tree)
+        if isinstance(node, nodes.Index) and isinstance(node.base, nodes.Name) and node.base.name in graph.variables
+        for index, dim in zip(node.indices, graph.variables[node.base.name].dims, strict=False)
+        if isinstance(index, nodes.Name) and index.name not in graph.variables and index.name in dim.labels.tolist()
+    ]
+    text = tree.span.source.text
+    for each in sorted(bare, key=lambda node: -node.span.start):
+        text = f'{text[: each.span.start]}"{each.name}"{text[each.span.end :]}'
+    return text
 
 
 def _rough_events(estimates: Sequence[Estimate]) -> list[str]:

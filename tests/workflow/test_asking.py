@@ -94,6 +94,25 @@ def test_a_new_group_is_drawn_from_the_fitted_population(groups):
     assert_follows(stats.norm(mean, math.sqrt(variance + 1.5**2 + 0.25)), row.y_mean, row.y_lower, row.y_upper)
 
 
+def test_an_element_can_be_asked_for_by_the_name_in_the_summary(groups):
+    means = groups.summary()["mean"]
+    asked = groups.ask("u[a]", "u[b] - u[c]", "u['b'] - u[c]")["mean"]
+    assert asked.index.tolist() == ["u[a]", "u[b] - u[c]", "u['b'] - u[c]"]
+    assert asked.tolist() == pytest.approx([means["u[a]"], *[means["u[b]"] - means["u[c]"]] * 2])
+
+
+def test_a_name_of_the_model_is_never_taken_for_a_label():
+    fit = bayesdsl.Model(GROUPS + "; a = 3").fit(SITES, seed=1)
+    with pytest.raises(bayesdsl.ModelError, match="3"):
+        fit.ask("u[a]")
+
+
+def test_new_rows_without_their_option_are_noticed(line, cli):
+    Path("new.csv").write_text("x\n30\n")
+    done = cli("ask", line, "mu", "new.csv")
+    assert (done.status, "`--data new.csv`" in done.stderr) == (2, True)
+
+
 def test_a_known_group_keeps_its_own_effect_and_an_unseen_one_is_refused(groups):
     assert abs(groups.predict({"site": ["b"]})["y_mean"].item() - groups.summary().loc["u[b]", "mean"]) < MARGIN * 0.5
     with pytest.raises(bayesdsl.DataError, match=r"`z`.*--new site"):
