@@ -28,8 +28,9 @@ def read_bytes(path: Path) -> bytes:
             )
         return path.read_bytes()
     except FileNotFoundError:
-        near = did_you_mean(path.name, (each.name for each in path.parent.glob("*")))
-        raise DataError(f"{path}: there is no such file.{near or ' Check the name and the folder.'}") from None
+        raise DataError(f"{path}: there is no such file.{_nearest_file(path)}") from None
+    except IsADirectoryError:
+        raise DataError(f"{path}: this is a folder, not a file.{_nearest_file(path)}") from None
     except OSError as error:
         raise DataError(
             f"{path}: the file cannot be read ({error.strerror}). Check the path and its permissions."
@@ -56,6 +57,14 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise DataError(
             f"{path}:{line}: this is not {encoding} text. Name the right encoding with --encoding, or save it as UTF-8."
         ) from None
+
+
+def _nearest_file(path: Path) -> str:
+    """A file manager hides extensions, so they are often left off."""
+    files = sorted(each for each in path.parent.glob("*") if each.is_file())
+    if completed := [f"`{each.name}`" for each in files if each.stem == path.name]:
+        return f" Did you mean {' or '.join(completed)}?"
+    return did_you_mean(path.name, (each.name for each in files)) or " Check the name and the folder."
 
 
 def _evidence(content: bytes) -> bytes:

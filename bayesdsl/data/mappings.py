@@ -53,6 +53,10 @@ def read_mapping(entries: Mapping[Any, Any], name: str, origin: str, wanted: Wan
                 fresh = Places(f"{origin}, element ", np.arange(1, len(value) + 1))
                 places, columns = tables.setdefault(len(value), (fresh, {}))
                 columns[key] = Column(key, content_of(value), places)
+            elif isinstance(value, str) and not _is_number(value):
+                raise DataError(
+                    f'{origin}: `{key}` is one label, not a column. For one row, put every value in a list, as in ["{value[:40]}"].'
+                )
             else:
                 arrays[key] = read_array(value, key, origin)
         except DataError:
@@ -66,6 +70,10 @@ def read_array(value: Any, key: str, origin: str) -> Floats:
     flat = np.ravel(value if hasattr(value, "dtype") else np.array(value, object))
     places = Places(f"{origin}, element ", np.arange(1, len(flat) + 1))
     return Column(key, content_of(flat), places).numbers().reshape(shape)
+
+
+def _is_number(text: str) -> bool:
+    return Column("", content_of([text]), Places("", np.zeros(1, np.int64))).is_numeric()
 
 
 def _shape(value: Any, key: str, origin: str) -> tuple[int, ...]:

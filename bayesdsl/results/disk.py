@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from bayesdsl.data import is_data_file
 from bayesdsl.errors import ModelError
 
 STAGE_PREFIX = ".bayesdsl-writing-"
@@ -69,6 +70,8 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def write_new(path: Path, content: bytes) -> None:
     """A table of results looks just like the user's own data, so it never replaces a file."""
+    if is_data_file(path) and path.suffix.lower() != ".csv":
+        raise ModelError(f"--out writes CSV, which a spreadsheet opens. Name the file `{path.with_suffix('.csv')}`.")
     if os.path.lexists(path):
         raise ModelError(f"`{path}` exists, and is left alone. Give --out a new name, or remove it first.")
     write_whole(path, content)

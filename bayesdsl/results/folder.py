@@ -63,6 +63,8 @@ def load(folder: str | os.PathLike[str]) -> Run:
     """Open a run folder, or its `posterior.nc`."""
     path = Path(folder)
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        if not os.path.lexists(path / POSTERIOR) and (inside := min(path.glob(f"*/{POSTERIOR}"), default=None)):
+            raise DataError(f"{folder}: this is not a run, but it holds runs. Give one, such as `{inside.parent}`.")
         path = path / POSTERIOR
     if not os.path.lexists(path) or path.suffix != ".nc":
         raise DataError(f"{folder}: there is no run here. Give the folder that `bayesdsl run` wrote {POSTERIOR} in.")

@@ -73,3 +73,5 @@ def test_mistakes_in_a_call() -> None:
         bayesdsl.Model("trial.bmodel")
     with pytest.raises(bayesdsl.DataError, match="data cannot be of type int"):
         COUNTS.fit([3, 0, 4])
+    with pytest.raises(bayesdsl.DataError, match=r'put every value in a list, as in \["Seoul"\]'):
+        bayesdsl.Model("u[site] ~ normal(0, 1); y ~ normal(u[site], 1)").fit({"site": "Seoul", "y": 1})

@@ -86,6 +86,25 @@ def test_data_in_the_place_of_the_model(cli: Cli) -> None:
     )
 
 
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("run m data.csv", "m: this is a folder, not a file. Did you mean `m.bmodel`?"),
+        ("run m.bmodel data", "data: there is no such file. Did you mean `data.csv`?"),
+        ("run m.bmodel m.bmodel", "m.bmodel: this is a model, not data."),
+        ("run data.xls m.bmodel", "data.xls: this is a data file."),
+        ("simulate m.bmodel data.csv --out fake.xlsx", "Name the file `fake.csv`."),
+        ("simulate m.bmodel data.csv --out absent/fake.csv", "Make its folder first"),
+        ("ask . theta", "it holds runs. Give one, such as `m`."),
+    ],
+)
+def test_a_slip_in_a_path_is_put_right(cli: Cli, command: str, words: str) -> None:
+    assert cli("run", "--out", "m", "--no-report", "--seed", "1", model=MODEL, data=DATA).status == 0
+    done = cli(*command.split())
+    assert (done.status, done.stdout) == (2, "")
+    assert words in done.stderr
+
+
 def test_a_bug_is_not_blamed_on_the_user(cli: Cli, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.delenv("BAYESDSL_DEBUG")
     monkeypatch.setattr("bayesdsl.api.model.build_graph", lambda *_, **__: 1 / 0)
