@@ -3,10 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from bayesdsl.errors import DataError, ModelError
+from bayesdsl.errors import DataError, ModelError, UntrustworthyWarning
 
 if TYPE_CHECKING:
-    from bayesdsl.api import Fit, Model, UntrustworthyWarning, compare, load, sample
+    from bayesdsl.api import Fit, Model, compare, load, sample
 
 __all__ = ["DataError", "Fit", "Model", "ModelError", "UntrustworthyWarning", "compare", "load", "sample"]
 

@@ -64,6 +64,10 @@ class DataError(UserError):
     """The data is wrong, or cannot be read."""
 
 
+class UntrustworthyWarning(UserWarning):
+    """A fit's diagnostics failed, or it was interrupted: what the command line reports with status 3 or 130."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
     by_folded = {each.casefold(): each for each in known}

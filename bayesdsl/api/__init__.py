@@ -1,7 +1,7 @@
 """The Python API, which calls the stages in order."""
 
 from bayesdsl.api.black_box import sample
-from bayesdsl.api.fit import Fit, UntrustworthyWarning, compare, load
+from bayesdsl.api.fit import Fit, compare, load
 from bayesdsl.api.model import Model
 
-__all__ = ["Fit", "Model", "UntrustworthyWarning", "compare", "load", "sample"]
+__all__ = ["Fit", "Model", "compare", "load", "sample"]

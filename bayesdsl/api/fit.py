@@ -10,13 +10,10 @@ import numpy as np
 
 from bayesdsl import results
 from bayesdsl.data import Data
+from bayesdsl.errors import UntrustworthyWarning
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class UntrustworthyWarning(UserWarning):
-    """A fit's diagnostics failed, or it was interrupted: what the command line reports with status 3 or 130."""
 
 
 class Fit:
@@ -116,8 +113,7 @@ def _run_of(fit: Fit | str | os.PathLike[str]) -> results.Run:
 
 
 def _framed(table: results.Table, verdict: results.Verdict) -> "pd.DataFrame":
-    if not verdict.ok:
-        warnings.warn(verdict.text(), UntrustworthyWarning, stacklevel=3)
+    warn_if_untrustworthy(verdict, stacklevel=3)
     for note in table.notes:
         warnings.warn(note, stacklevel=3)
     return table.frame()
@@ -129,8 +125,11 @@ def load(folder: str | os.PathLike[str]) -> Fit:
 
 
 def finished(run: results.Run) -> Fit:
-    """A script has no exit status to read, so a run that cannot be trusted warns."""
-    fit = Fit(run)
-    if run.record.problems or run.record.interrupted:
-        warnings.warn(fit.verdict.text(), UntrustworthyWarning, stacklevel=3)
-    return fit
+    warn_if_untrustworthy(results.verdict(run), stacklevel=3)
+    return Fit(run)
+
+
+def warn_if_untrustworthy(verdict: results.Verdict, stacklevel: int = 2) -> None:
+    """A script has no exit status to read. `stacklevel` counts from the caller, so that the user's line is named."""
+    if not verdict.ok:
+        warnings.warn(verdict.text(), UntrustworthyWarning, stacklevel=stacklevel + 1)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from numpy.typing import ArrayLike
 
 from bayesdsl import results
-from bayesdsl.api.fit import Fit, finished
+from bayesdsl.api.fit import Fit, finished, warn_if_untrustworthy
 from bayesdsl.api.options import DataOptions, FitOptions, refuse_unknown, settings_from
 from bayesdsl.data import Data, Dataset, is_data_file, load, read_text
 from bayesdsl.errors import DataError, ModelError, Source
@@ -87,7 +87,9 @@ class Model:
         job = Job(self.program.source, column, settings_from(options), _recorded(prob, options), report)
         dataset = self._dataset(data, options, column)
         is_seeded = options.get("seed") is not None
-        return fit_levels(job, dataset, out, is_seeded=is_seeded, scheduler=options.get("scheduler"), progress=progress)
+        fits = fit_levels(job, dataset, out, is_seeded=is_seeded, scheduler=options.get("scheduler"), progress=progress)
+        warn_if_untrustworthy(fits.verdict)
+        return fits
 
     def calibrate(
         self, data: Data, *, simulations: int | None = None, progress: OnProgress = None, **options: Unpack[FitOptions]
@@ -96,7 +98,7 @@ class Model:
         from bayesdsl.workflow.calibration import calibrate
 
         refuse_unknown(options, FitOptions)
-        return calibrate(
+        calibration = calibrate(
             self._graph(data, options),
             settings_from(options),
             simulations,
@@ -104,6 +106,8 @@ class Model:
             scheduler=options.get("scheduler"),
             progress=progress,
         )
+        warn_if_untrustworthy(calibration.verdict)
+        return calibration
 
     def simulate(
         self,

@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +26,7 @@ from bayesdsl.cli.predict import predict
 from bayesdsl.cli.report import report
 from bayesdsl.cli.run import run
 from bayesdsl.cli.simulate import simulate
-from bayesdsl.errors import UserError
+from bayesdsl.errors import UntrustworthyWarning, UserError
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 DOUBLE_PRESS_SECONDS = 2
@@ -71,7 +72,9 @@ def main() -> NoReturn:
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
-        return int(bayesdsl.main(arguments, prog_name="bayesdsl", standalone_mode=False) or Status.DONE)
+        # The verdict is printed, and the exit status gives it.
+        with warnings.catch_warnings(action="ignore", category=UntrustworthyWarning):
+            return int(bayesdsl.main(arguments, prog_name="bayesdsl", standalone_mode=False) or Status.DONE)
     except click.ClickException as error:
         error.show()
     except UserError as error:

@@ -20,4 +20,4 @@ def check(model: str, data: tuple[str, ...], as_json: bool, **given: Any) -> Non
     if as_json:
         show_json({"summary": table.rows(), "verdict": {"ok": True, "messages": list(table.notes)}})
     else:
-        show("\n".join([table.text(), "", *table.notes]))
+        show(str(table))

@@ -1,6 +1,5 @@
 """`bayesdsl run`."""
 
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -38,12 +37,12 @@ def _run_one(
     model: str, data: tuple[str, ...], out: str | None, no_report: bool, as_json: bool, quiet: bool, **given: Any
 ) -> Status:
     from bayesdsl import results
-    from bayesdsl.api import Model, UntrustworthyWarning
+    from bayesdsl.api import Model
     from bayesdsl.mcmc.context import Progress
 
     parsed = Model.read(model)
     destination = results.reserve(out, parsed.name)
-    with progress_bar(quiet=quiet) as progress, warnings.catch_warnings(action="ignore", category=UntrustworthyWarning):
+    with progress_bar(quiet=quiet) as progress:
         fit = parsed.fit(data, progress=progress, **given)
         if progress:
             progress(Progress("writing"))

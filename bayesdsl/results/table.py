@@ -22,7 +22,7 @@ NUMBER = re.compile(r"[+-]?(?:[\d.,]+(?:[eE][+-]?\d+)?|inf)")
 NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """`notes` are sentences that a reader of the table must also see."""
 
@@ -63,6 +63,9 @@ class Table:
         first = next(self._records(), ())
         words = [index for index, cell in enumerate(first) if isinstance(cell, str)]
         return "\n".join(aligned([list(self.columns), *body], left=words))
+
+    def __repr__(self) -> str:
+        return "\n".join([self.text(), "", *self.notes]).rstrip()
 
     def _records(self) -> Iterator[tuple[Any, ...]]:
         return zip(*map(_listed, self.columns.values()), strict=True)

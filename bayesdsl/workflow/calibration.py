@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,13 +17,11 @@ from bayesdsl.model import Graph, Variable, log_likelihood, simulate, with_outco
 from bayesdsl.results.folder import REPORT, SUMMARY
 from bayesdsl.workflow.fitting import OnProgress, Portable, derived_seed, fit_graph
 from bayesdsl.workflow.folders import Folder
+from bayesdsl.workflow.jobs import JobResult
 from bayesdsl.workflow.rank_plots import rank_page, sparkline
 from bayesdsl.workflow.ranks import RANKS, rank, uniformity
 from bayesdsl.workflow.tasks import Failure
 from bayesdsl.workflow.workers import workers
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 RANKS_FILE = "ranks.csv"
 LIKELIHOOD = "(log-likelihood)"
@@ -36,18 +33,11 @@ MOST_LOST = 0.1
 MOST_ROWS_SHOWN = 30
 
 
-@dataclass(frozen=True)
-class Calibration:
+@dataclass(frozen=True, repr=False)
+class Calibration(JobResult):
     """`ranks` is (simulation, quantity), from 0 to 99. A p-value in `table` allows for all the quantities tested."""
 
     ranks: Integers
-    table: results.Table
-    verdict: results.Verdict
-    seed: int
-    interrupted: bool
-
-    def summary(self) -> "pd.DataFrame":
-        return self.table.frame()
 
     def text(self) -> str:
         shown = np.sort(np.argsort(self.table.columns["p_value"], kind="stable")[:MOST_ROWS_SHOWN])
@@ -192,4 +182,4 @@ def _judge(
         if problems
         else f"Verdict: calibrated. The ranks of all {len(names):,} quantities are consistent with uniform."
     )
-    return Calibration(ranks, table, results.Verdict(not problems, (*problems, *remarks), headline), seed, interrupted)
+    return Calibration(table, results.Verdict(not problems, (*problems, *remarks), headline), seed, interrupted, ranks)

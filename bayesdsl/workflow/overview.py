@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from bayesdsl import results
 from bayesdsl.data import Label
 from bayesdsl.results.folder import SUMMARY
 from bayesdsl.results.table import Cells
+from bayesdsl.workflow.jobs import JobResult
 from bayesdsl.workflow.levels import Levels
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 LEVELS_FILE = "levels.csv"
 MOST_ROWS_SHOWN = 60
@@ -39,19 +37,12 @@ class Outcome:
         )
 
 
-@dataclass(frozen=True)
-class Fits:
-    """`table` is the job's `summary.csv`, and `levels` its `levels.csv`."""
+@dataclass(frozen=True, repr=False)
+class Fits(JobResult):
+    """`levels` is the job's `levels.csv`."""
 
     folder: Path
-    table: results.Table
     levels: results.Table
-    verdict: results.Verdict
-    seed: int
-    interrupted: bool
-
-    def summary(self) -> "pd.DataFrame":
-        return self.table.frame()
 
     def text(self) -> str:
         count = len(next(iter(self.table.columns.values())))
@@ -76,7 +67,7 @@ def gather(
     listed = results.Table(_led_by(column, levels.labels, states))
     results.write_whole(folder / SUMMARY, table.csv_file())
     results.write_whole(folder / LEVELS_FILE, listed.csv_file())
-    return Fits(folder, table, listed, _verdict(folder, column, pairs), seed, interrupted)
+    return Fits(table, _verdict(folder, column, pairs), seed, interrupted, folder, listed)
 
 
 def _summary(column: str, fitted: list[tuple[Label, Outcome]], notes: list[str]) -> results.Table:

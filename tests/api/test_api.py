@@ -58,6 +58,20 @@ def test_a_fit_that_cannot_be_trusted_warns() -> None:
     assert caught[0].filename == __file__
 
 
+def test_many_fits_that_cannot_be_trusted_warn_and_print_their_verdict(tmp_path: Path) -> None:
+    options = {"seed": 1, "sampler": "rwm", "draws": 25, "jobs": 1}
+    with pytest.warns(bayesdsl.UntrustworthyWarning) as caught:
+        fits = COUNTS.fit_by("site", {**DATA, "site": ["a", "a", "b"]}, out=tmp_path, report=False, **options)
+        calibration = COUNTS.calibrate(DATA, simulations=20, **options)
+    assert [each.filename for each in caught] == [__file__] * 2
+    assert "\nVerdict: not all of the 2 fits can be trusted" in repr(fits)
+    assert "\nVerdict: calibration failed" in repr(calibration)
+
+
+def test_check_prints_as_a_table() -> None:
+    assert repr(COUNTS.check(DATA)).splitlines()[0].split() == ["name", "role", "shape", "support"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp949"])
 def test_a_model_file_from_any_editor(encoding: str, tmp_path: Path) -> None:
     text = "# 혈압의 변화\n효과 ~ normal(0, 1)\n"
