@@ -45,8 +45,8 @@ class Span:
         line = self.source.text.split("\n")[self.line - 1].replace("\t", " ")
         offset = self.column - 1
         before, rest = line[:offset][-EXCERPT_REACH:], line[offset:][:EXCERPT_REACH]
-        carets = "^" * max(1, _cells(rest[: self.end - self.start]))
-        return f"  {before}{rest}\n  {' ' * _cells(before)}{carets}"
+        carets = "^" * max(1, terminal_width(rest[: self.end - self.start]))
+        return f"  {before}{rest}\n  {' ' * terminal_width(before)}{carets}"
 
 
 class UserError(Exception):
@@ -82,6 +82,8 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
-def _cells(text: str) -> int:
-    # Hangul takes two terminal cells, so counting characters would misplace the caret.
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+def terminal_width(text: str) -> int:
+    """Hangul takes two cells and an accent none, so counting characters would misplace a caret or a column."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

@@ -11,7 +11,7 @@ import click
 from bayesdsl.bundled import bundled_folder
 from bayesdsl.cli import options
 from bayesdsl.cli.output import show, show_json
-from bayesdsl.errors import ModelError, did_you_mean
+from bayesdsl.errors import ModelError, did_you_mean, terminal_width
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ def examples(name: str | None, as_json: bool) -> None:
     if as_json:
         show_json({"summary": [vars(each) for each in shown], "verdict": {"ok": True, "messages": []}})
     elif name is None:
-        width = max(map(len, known))
-        show("\n".join(f"{each.name:{width}}  {each.description}" for each in shown))
+        width = max(map(terminal_width, known))
+        show("\n".join(f"{each.name}{' ' * (width - terminal_width(each.name))}  {each.description}" for each in shown))
         show("\nCopy one here with: bayesdsl examples NAME")
     else:
         show(f"Copied {', '.join(path.name for path in shown[0].files())}. Now run:\n  {shown[0].command}")

@@ -115,13 +115,13 @@ def summarize(run: Run, prob: float | None = None) -> Summary:
     return known[prob]
 
 
-def summary_text(run: Run, prob: float | None = None) -> str:
+def summary_text(run: Run) -> str:
     record = run.record
     chains, draws = run.draws.shape[:2]
     how = f"{chains} chain{'s' * (chains != 1)} of {draws:,} draws, seed {record.seed}."
     parts = [
         "\n".join(map(printable, record.observed)),
-        summarize(run, prob).text(),
+        summarize(run).text(),
         f"Sampler: {record.reason}.\n{how}",
     ]
     return "\n\n".join(part for part in parts if part)

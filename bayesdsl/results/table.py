@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesdsl.errors import terminal_width
 from bayesdsl.results.digits import plain
 
 if TYPE_CHECKING:
@@ -74,10 +74,10 @@ class Table:
 def aligned(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list[str]:
     """Lines whose columns line up in a terminal. A row of one cell is a line of its own."""
     rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*(row for row in rows if len(row) > 1), strict=True)]
+    widths = [max(map(terminal_width, column)) for column in zip(*(row for row in rows if len(row) > 1), strict=True)]
 
     def padded(index: int, cell: str) -> str:
-        spaces = " " * (widths[index] - _width(cell))
+        spaces = " " * (widths[index] - terminal_width(cell))
         return cell + spaces if index in left else spaces + cell
 
     return ["  ".join(map(padded, range(len(row)), row)).rstrip() if len(row) > 1 else row[0] for row in rows]
@@ -86,12 +86,6 @@ def aligned(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list
 def printable(text: str) -> str:
     """A label may hold line breaks or a terminal's control codes, which are shown and not obeyed."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
 def _listed(cells: Cells) -> list[Any]:
