@@ -55,7 +55,8 @@ def read_mapping(entries: Mapping[Any, Any], name: str, origin: str, wanted: Wan
                 columns[key] = Column(key, content_of(value), places)
             elif isinstance(value, str) and not _is_number(value):
                 raise DataError(
-                    f'{origin}: `{key}` is one label, not a column. For one row, put every value in a list, as in ["{value[:40]}"].'
+                    f"{origin}: `{key}` is one label, not a column. "
+                    f'For one row, put every value in a list, as in ["{value[:40]}"].'
                 )
             else:
                 arrays[key] = read_array(value, key, origin)
