@@ -2,14 +2,16 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from bayesdsl import data
 from bayesdsl.errors import DataError, ModelError, listing
 from bayesdsl.limits import MAX_ARRAY_ELEMENTS
 from bayesdsl.mcmc.target import Floats
-from bayesdsl.model import Graph, simulate
+from bayesdsl.model import Dimension, Graph, simulate
 from bayesdsl.results import Run, Table, Verdict, checked_prob
 from bayesdsl.results.digits import bound
 from bayesdsl.results.estimates import RULE_OF_THREE
@@ -57,8 +59,7 @@ def predict(run: Run, new_data: NewData, prob: float | None = None) -> tuple[Tab
     if graph.new_rows is None or graph.new_rows.table is None:
         raise DataError('`predict` needs a table of new rows. For one row, write each value in a list: {"age": [50]}.')
     # A new matrix alone has rows too, though no columns to echo.
-    table = dataset.tables[0] if dataset.tables else replace(graph.new_rows.table, columns={})
-    names = _outcomes(run, graph, table.length)
+    table, names = _outcomes(run, graph, dataset.tables or [replace(graph.new_rows.table, columns={})])
     count, rng = affordable_draws(run, table.length), run.rng("predict")
     labels = {name: _categories(run.graph, name) for name in names}
     tallies = {name: Tally(math.prod(graph.variables[name].shape), count, prob, len(labels[name])) for name in names}
@@ -88,26 +89,31 @@ def predict(run: Run, new_data: NewData, prob: float | None = None) -> tuple[Tab
     return as_read(table, added, notes=notes), inherited({"": run})
 
 
-def _outcomes(run: Run, graph: Graph, rows: int) -> list[str]:
-    """What is observed along the new rows, but not a predictor that has a distribution only for its empty cells."""
+def _outcomes(run: Run, graph: Graph, tables: Sequence[data.Table]) -> tuple[data.Table, list[str]]:
+    """The first new table that has outcomes, and those. A predictor with a `~` only for its empty cells is not one."""
     fitted, lineage = run.graph, Lineage(run.graph)
     candidates = list(fitted.observations) or [name for name in lineage.distributions if name in fitted.variables]
     predictors = {parent for name in candidates for parent in lineage.parents(name) - {name}}
     # This raises whatever kept a statement from applying to the new rows, such as a column that they lack.
     simulate(graph, 1, run.rng("predict"), given=run.values(1), names=candidates)
-    names = [
-        name
+    renewed = [
+        graph.variables[name]
         for name in candidates
-        if graph.variables[name].shape[:1] == (rows,)
-        and graph.variables[name].operand is not fitted.variables[name].operand
+        if graph.variables[name].operand is not fitted.variables[name].operand
         and (name not in predictors or f"{name}_missing" in graph.variables)
     ]
-    if not names:
-        raise ModelError(
-            "the model has no outcome with one value for each of these rows. "
-            "For any other quantity, use `bayesdsl ask RUN EXPR --data FILE`."
-        )
-    return names
+    for table in tables:
+        if names := [each.name for each in renewed if each.dims and _is_along(each.dims[0], table)]:
+            return table, names
+    raise ModelError(
+        "the model has no outcome with one value for each of these rows. "
+        "For any other quantity, use `bayesdsl ask RUN EXPR --data FILE`."
+    )
+
+
+def _is_along(dim: Dimension, table: data.Table) -> bool:
+    """Two tables can be equally long. The model's copy of one still has the same places in its file."""
+    return len(dim) == table.length and (dim.table is None or dim.table.places is table.places)
 
 
 def _categories(graph: Graph, name: str) -> list[str]:

@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -117,6 +118,19 @@ def test_a_known_group_keeps_its_own_effect_and_an_unseen_one_is_refused(groups)
     assert abs(groups.predict({"site": ["b"]})["y_mean"].item() - groups.summary().loc["u[b]", "mean"]) < MARGIN * 0.5
     with pytest.raises(bayesdsl.DataError, match=r"`z`.*--new site"):
         groups.predict({"site": ["z"]})
+
+
+@pytest.mark.parametrize("weeks", [[0, 10, 20], [0, 10, 20, 30]])
+def test_predictions_go_to_the_table_of_the_outcome_whichever_comes_first(weeks):
+    model = "b ~ normal(0, 1); u[patient] ~ normal(b * age, 1); y ~ normal(u[patient] + week, 0.5)"
+    patients = pd.DataFrame({"patient": ["a", "b", "c"], "age": [1, 2, 3]})
+    visits = pd.DataFrame({"patient": SITES["site"], "week": 0, "y": SITES["y"]})
+    fit = bayesdsl.Model(model).fit({"patients": patients, "visits": visits}, seed=1, ess=ESS)
+    later = pd.DataFrame({"patient": "b", "week": weeks})
+    for tables in ([patients, later], [later, patients]):
+        predicted = fit.predict(tables)
+        expected = fit.summary().loc["u[b]", "mean"] + predicted["week"]
+        assert predicted["y_mean"].tolist() == pytest.approx(expected.tolist(), abs=MARGIN * 0.5)
 
 
 def test_labelled_outcomes_get_the_chance_of_each_label_and_never_zero():
