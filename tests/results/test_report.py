@@ -14,6 +14,7 @@ from bayesdsl.cli.examples import bundled_examples
 from bayesdsl.results.report import report_html
 from bayesdsl.results.report.curves import exact_density, prior_densities
 from bayesdsl.results.report.fit import outcome_checks
+from bayesdsl.results.report.forests import forests
 from bayesdsl.results.report.sensitivity import sensitivity
 from bayesdsl.results.report.survival import kaplan_meier, turnbull
 
@@ -147,6 +148,14 @@ def test_survival_curves_match_scipy(rng):
     np.testing.assert_allclose(survival, exact(points), atol=1e-3)
     late = kaplan_meier(np.array([1.0, 2, 3]), ones[:3] > 0, np.array([0, 0, 1.5]), ones[:3], grid[1:4])
     assert late.tolist() == [0.5, 0.25, 0]
+
+
+def test_a_column_of_a_matrix_is_labelled_by_its_rows_alone():
+    run = fitted(
+        "u[site, 1:2] ~ normal(0, 1); y ~ normal(u[site, 1] + u[site, 2], 1)", {"site": list("abcde"), "y": [0] * 5}
+    ).run
+    found = {each.title: [row.label for row in each.rows] for each in forests(run)}
+    assert found == {"u[:,1]": list("abcde"), "u[:,2]": list("abcde")}
 
 
 def test_findings_say_what_a_name_stands_for():

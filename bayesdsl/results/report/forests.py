@@ -81,9 +81,11 @@ def _labelled(forest: Forest, variable: Quantity, elements: list[Estimate]) -> F
     def place(value: float) -> float:
         return round(100 * float(fraction(value, extent)), 1)
 
+    # One column of a matrix has its label in the title.
+    closing = forest.title.removeprefix(f"{variable.name}[:") if forest.title != variable.name else "]"
     rows = [
         Row(
-            each.name.removeprefix(variable.name)[1:-1],
+            each.name.removeprefix(f"{variable.name}[").removesuffix(closing),
             each,
             [(place(low), place(high)) for low, high in spans],
             None if each.peaks else place(each.median.value),
