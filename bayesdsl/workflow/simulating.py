@@ -72,6 +72,11 @@ class Simulation:
                 f"`{each.name}` is worked out from other columns, so a file of it could not be fitted. "
                 "Put it in the data as a column. In Python, `model.simulate(...).first` has its values."
             )
+        for name in (name for name, each in self.graph.observations.items() if each.censored.any()):
+            raise ModelError(
+                f"`{name}` is drawn with no censoring, so a file that kept the data's marks of censoring would mislead "
+                "a fit. Give a design with no censored row. In Python, `model.simulate(...).first` has the values."
+            )
         simulated: dict[str, Cells] = {}
         for each in outcomes:
             values = self.first[each.name].ravel()
