@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from numpy.typing import ArrayLike
 
 from bayesdsl import results
-from bayesdsl.api.fit import Fit, finished
+from bayesdsl.api.fit import Fit, finished, warn_if_untrustworthy
 from bayesdsl.api.options import DataOptions, FitOptions, refuse_unknown, settings_from
-from bayesdsl.data import Data, Dataset, load, read_text
+from bayesdsl.data import Data, Dataset, is_data_file, load, read_text
 from bayesdsl.errors import DataError, ModelError, Source
 from bayesdsl.model import Graph, build_graph, own_scale_density, wanted_names
 from bayesdsl.syntax import parse
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from bayesdsl.workflow.calibration import Calibration
     from bayesdsl.workflow.overview import Fits
     from bayesdsl.workflow.simulating import Simulation
-
-DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".parquet")
 
 
 class Model:
@@ -35,7 +33,7 @@ class Model:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
-        if Path(path).suffix.lower() in DATA_SUFFIXES:
+        if is_data_file(path):
             raise ModelError(f"{path}: this is a data file. Give the model first, and then the data.")
         try:
             text = read_text(Path(path))
@@ -89,7 +87,9 @@ class Model:
         job = Job(self.program.source, column, settings_from(options), _recorded(prob, options), report)
         dataset = self._dataset(data, options, column)
         is_seeded = options.get("seed") is not None
-        return fit_levels(job, dataset, out, is_seeded=is_seeded, scheduler=options.get("scheduler"), progress=progress)
+        fits = fit_levels(job, dataset, out, is_seeded=is_seeded, scheduler=options.get("scheduler"), progress=progress)
+        warn_if_untrustworthy(fits.verdict)
+        return fits
 
     def calibrate(
         self, data: Data, *, simulations: int | None = None, progress: OnProgress = None, **options: Unpack[FitOptions]
@@ -98,7 +98,7 @@ class Model:
         from bayesdsl.workflow.calibration import calibrate
 
         refuse_unknown(options, FitOptions)
-        return calibrate(
+        calibration = calibrate(
             self._graph(data, options),
             settings_from(options),
             simulations,
@@ -106,6 +106,8 @@ class Model:
             scheduler=options.get("scheduler"),
             progress=progress,
         )
+        warn_if_untrustworthy(calibration.verdict)
+        return calibration
 
     def simulate(
         self,
