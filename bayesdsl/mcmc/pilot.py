@@ -14,6 +14,7 @@ from bayesdsl.mcmc.probes import probe_tails
 from bayesdsl.mcmc.search import Landscape
 from bayesdsl.mcmc.settings import Settings
 from bayesdsl.mcmc.shaping import draws_to_shape, reshaped, shaped_anew
+from bayesdsl.mcmc.stopping import LEAST_DRAWS
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.transport import Transport, plain
 
@@ -74,7 +75,7 @@ class Pilot:
 
 def planned_draws(settings: Settings) -> float:
     if settings.draws is None:
-        return max(1000.0 * settings.chains * (settings.thin or 1), settings.ess)
+        return float(max(LEAST_DRAWS * settings.chains * (settings.thin or 1), settings.ess))
     return float(settings.chains * settings.draws * (settings.thin or 1))
 
 

@@ -11,6 +11,7 @@ from bayesdsl.mcmc.noncentring import Weights
 from bayesdsl.mcmc.tails import tune_tails
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.walkers import BEST_STEP, Walkers
+from bayesdsl.mcmc.warmup import MOST_WINDOW_VALUES
 
 TEXTBOOK_WARMUP = 1000
 FIRST_WINDOW = 25
@@ -19,7 +20,6 @@ OUTLIER = 5.0
 DRAWS_TO_CENTRE = 400
 MOST_WINDOW = 3200
 MOST_WARMUP_KEPT = 5000
-MOST_WINDOW_VALUES = 20_000_000
 # Sweeps are nearly free on a tiny density, and two of them make a draw worth storing.
 CHEAP_SWEEP = 5e3
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 
 from bayesdsl.errors import ModelError, did_you_mean, listing
+from bayesdsl.limits import MAX_CHAINS
 
 SAMPLERS = ("auto", "rwm", "imh", "nuts", "tempering")
-MOST_CHAINS = 1_000
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Settings:
             raise ModelError(f"there is no sampler `{self.sampler}`.{hint} Choose from {listing(SAMPLERS)}.")
         _require_whole("seed", self.seed, 0)
         _require_whole("chains", self.chains, 1)
-        if self.chains > MOST_CHAINS:
-            raise ModelError(f"--chains is {self.chains:,}, and the limit is {MOST_CHAINS:,}. Four are usually enough.")
+        if self.chains > MAX_CHAINS:
+            raise ModelError(f"--chains is {self.chains:,}, and the limit is {MAX_CHAINS:,}. Four are usually enough.")
         for name, least in (("jobs", 1), ("draws", 1), ("warmup", 0), ("thin", 1)):
             if getattr(self, name) is not None:
                 _require_whole(name, getattr(self, name), least)

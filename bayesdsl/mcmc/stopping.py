@@ -42,7 +42,9 @@ def assess(quantities: Floats, target: Target, settings: Settings) -> Assessment
     chains, draws, _ = quantities.shape
     found = diagnose(quantities)
     if draws < FEWEST_DRAWS:
-        return Assessment(found, (f"{draws} draws a chain are too few to judge. Take more.",), 2.0, 1.0, (), None)
+        return Assessment(
+            found, (f"There are too few draws to judge ({draws} a chain). Take more.",), 2.0, 1.0, (), None
+        )
 
     names = target.quantity_names
     rarity = np.full(len(names), np.nan)
@@ -65,9 +67,10 @@ def assess(quantities: Floats, target: Target, settings: Settings) -> Assessment
             else more
         )
         who = "chains" if chains > 1 else "two halves of the chain"
+        shown = np.ceil(1000 * most_r_hat) / 1000
         problems.append(
             f"The {who} disagree about {_worst(names, r_hat, r_hat > MOST_R_HAT)}: "
-            f"R-hat is up to {most_r_hat:.3f}, and should be at most {MOST_R_HAT}. {advice}."
+            f"R-hat is up to {shown:.3f}, and should be at most {MOST_R_HAT}. {advice}."
         )
         growth = max(1.2, (most_r_hat - 1) / (MOST_R_HAT - 1))
     if least_ess < wanted:
