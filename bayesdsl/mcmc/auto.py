@@ -20,6 +20,7 @@ from bayesdsl.mcmc.surface import OutOfTimeError, Surface
 from bayesdsl.mcmc.survey import Survey
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.tempering import Reference, Tempering
+from bayesdsl.mcmc.wings import may_have_wings
 
 # Numbers of unknowns.
 MOST_FOR_IMH, MOST_FOR_IMH_AMONG_MODES = 60, 100
@@ -111,10 +112,10 @@ class AutoPlan:
 
     @property
     def _tempers_for_wings(self) -> bool:
-        """A curve's thin wings are easily entered from the prior, and from nowhere else."""
+        """The thin wings of a curve or a mixture are easily entered from the prior, and from nowhere else."""
         target, size = self._target, self._written.size
         is_cheap = size <= MOST_FOR_WINGS and size * target.cost <= WORK_OF_A_CHEAP_SWEEP
-        return is_cheap and target.has_proper_prior and target.has_curve
+        return is_cheap and target.has_proper_prior and (target.has_curve or target.has_mixture)
 
     def _with_whole_numbers(self) -> Choice:
         """These have no slopes to climb, so the chains start far apart, for R-hat to compare."""
@@ -140,7 +141,8 @@ class AutoPlan:
             if not self._is_auto or landscape.surface.size > most:
                 return self._instead_of_imh(survey, "there are many unknowns")
             is_plain = len(landscape.modes) == 1 and landscape.modes[0].regular
-            if not is_plain and not isinstance(landscape.surface, Marginal) and self._tempers_for_wings:
+            is_whole_curve = self._target.has_curve and not isinstance(landscape.surface, Marginal)
+            if is_whole_curve and not is_plain and self._tempers_for_wings:
                 return self._instead_of_imh(survey, "it has no single smooth top")
         self._context.announce("fitting a proposal")
         pilot = self._pilot = run_pilots(landscape, self._rng)
@@ -202,8 +204,8 @@ class AutoPlan:
     def _instead_of_imh(self, survey: Survey, why: str) -> Choice:
         landscape, name, size = survey.landscape, self._context.settings.sampler, self._written.size
         if self._is_auto:
-            if self._tempers_for_wings:
-                name, why = "tempering", f"a curve of unknown shape can give the posterior thin wings, and {why}"
+            if self._tempers_for_wings and may_have_wings(landscape, self._rng):
+                name, why = "tempering", f"such a model's posterior can have thin wings, and {why}"
             elif (peaks := len(landscape.separate_modes)) > 1 and size <= MOST_FOR_A_MIXTURE:
                 name, why = "tempering", f"there are at least {peaks} separate peaks, and {why}"
             elif not self._target.has_gradient:

@@ -56,6 +56,7 @@ class BlackBox:
     centring = None
     groups = None
     has_curve = False
+    has_mixture = False
     branches = None
     # About what a call into a small Python function takes.
     cost = 1e4

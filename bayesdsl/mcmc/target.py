@@ -135,6 +135,10 @@ class Target(Protocol):
         """Whether an unknown scales a shape that others bend, which leaves it free wherever the shape vanishes."""
 
     @property
+    def has_mixture(self) -> bool:
+        """Whether rows come from one of several components, each of which is free wherever it is empty."""
+
+    @property
     def has_proper_prior(self) -> bool:
         """Whether `prior_draws` follows exactly the normalised prior of `prior_and_likelihood`."""
 

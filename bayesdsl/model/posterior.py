@@ -13,7 +13,7 @@ from bayesdsl.errors import UserError
 from bayesdsl.model.batches import Batch, joined
 from bayesdsl.model.branches import Branches, find_branches, invites_modes
 from bayesdsl.model.centring import Centring, effects_of
-from bayesdsl.model.coefficients import Coefficients, amplitudes, find_coefficients
+from bayesdsl.model.coefficients import Coefficients, find_coefficients
 from bayesdsl.model.compiler import Compiler, Signature
 from bayesdsl.model.density import Block, Density
 from bayesdsl.model.dimensions import Flags, Floats, element_names
@@ -24,6 +24,7 @@ from bayesdsl.model.groups import Groups, find_groups
 from bayesdsl.model.jumps import may_jump
 from bayesdsl.model.recursion import solve
 from bayesdsl.model.starts import placed
+from bayesdsl.model.wings import amplitudes, has_mixture
 
 STREAMING_WORK = 5e6
 """Above this the data no longer fits in a cache, and it pays to read it once for several points."""
@@ -67,7 +68,11 @@ class Posterior:
     def has_curve(self) -> bool:
         if self.groups is not None:
             return isinstance(self.groups, Coefficients)
-        return self._compiler.once(self._key("curve"), lambda: bool(amplitudes(self._density)))
+        return self._compiler.once(self._key("curve"), lambda: not self.has_mixture and bool(amplitudes(self._density)))
+
+    @property
+    def has_mixture(self) -> bool:
+        return self._compiler.once(self._key("mixture"), lambda: has_mixture(self._density))
 
     @property
     def branches(self) -> Branches | None:

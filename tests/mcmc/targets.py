@@ -52,6 +52,7 @@ class Toy:
     centring = None
     groups = None
     has_curve = False
+    has_mixture = False
     branches = None
 
     def __init__(self, function: Any, size: int, *, discrete: Sequence[int] = (), may_jump: bool = False) -> None:

@@ -1,10 +1,11 @@
-"""A knot that the data barely show: the posterior has thin wings where the bend vanishes or repeats the line."""
+"""A knot or a component that the data barely show: the posterior has thin wings where it is free to be anything."""
 
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import bayesdsl
+from bayesdsl.mcmc import pilot
 from bayesdsl.mcmc.conditionals import Conditionals
 
 X = np.linspace(0, 10, 60)
@@ -25,29 +26,29 @@ def worst_miss(fit, log_evidence, ess):
     return (np.abs(found - exact) / np.sqrt(exact * (1 - exact) / ess)).max()
 
 
-def normal_case(amplitude):
+def normal_case(rest):
     y = 1 + 0.5 * X + np.random.default_rng(5).standard_normal(60)
     evidence = [stats.multivariate_normal(cov=25 * design(k) @ design(k).T + np.eye(60)).logpdf(y) for k in KNOTS]
-    fit = bayesdsl.Model(f"{PRIORS}; {amplitude}; y ~ normal(line, 1)").fit({"x": X, "y": y}, seed=1, ess=3000)
+    fit = bayesdsl.Model(f"{PRIORS}; {rest}").fit({"x": X, "y": y}, seed=1, ess=3000)
     return fit.run.record.reason, worst_miss(fit, evidence, 3000)
 
 
 @pytest.mark.parametrize(
-    ("amplitude", "way"),
+    ("rest", "way"),
     [
-        ("c ~ normal(0, 5)", "the curve's coefficients drawn given the rest"),
-        ("u ~ uniform(0, 1); c = 5 * normal_quantile(u)", "thin wings"),
+        ("c ~ normal(0, 5); y ~ normal(line, 1)", "the curve's coefficients drawn given the rest"),
+        ("c ~ normal(0, 5); target += -0.5 * (y - line)^2", "thin wings"),
     ],
 )
-def test_the_wings_get_their_share(amplitude, way):
-    reason, miss = normal_case(amplitude)
+def test_the_wings_get_their_share(rest, way):
+    reason, miss = normal_case(rest)
     assert way in reason
     assert miss < 5
 
 
 def test_a_dropped_volume_is_noticed(monkeypatch):
     monkeypatch.setattr(Conditionals, "log_determinant", 0.0)
-    assert normal_case("c ~ normal(0, 5)")[1] > 10
+    assert normal_case("c ~ normal(0, 5); y ~ normal(line, 1)")[1] > 10
 
 
 def test_counts_with_a_knot_and_a_covariate():
@@ -87,3 +88,18 @@ def test_a_straight_line_is_no_curve(model):
         bayesdsl.Model(model).fit(data, seed=1).run.record.reason
         == "imh, because a fitted proposal covers the posterior"
     )
+
+
+def test_a_component_that_may_be_empty_roams_over_its_prior(monkeypatch):
+    # Where no proposal is proven, as with more unknowns than quadrature could check.
+    monkeypatch.setattr(pilot, "LEAST_EFFICIENCY", 2)
+    y = np.random.default_rng(0).normal(np.repeat([0, 1.0], [80, 20]))
+    model = "w ~ beta(1, 1); m ~ normal(0, 10); y ~ mixture([1 - w, w], normal(0, 1), normal(m, 1))"
+    fit = bayesdsl.Model(model).fit({"y": y}, seed=1, ess=3000)
+    odds, m = np.linspace(-16, 8, 300)[:, None], np.linspace(-50, 50, 1000)
+    w = special.expit(odds)
+    rows = sum(np.log(1 - w + w * np.exp(each * m - m**2 / 2)) for each in y)
+    exact = special.softmax(rows + np.log(w * (1 - w)) - m**2 / 200)[:, np.abs(m) > 5].sum()
+    assert exact > 0.005
+    assert "thin wings" in fit.run.record.reason
+    assert abs((np.abs(fit.run.values()["m"]) > 5).mean() - exact) < 5 * np.sqrt(exact * (1 - exact) / 3000)
