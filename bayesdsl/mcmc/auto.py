@@ -140,9 +140,8 @@ class AutoPlan:
                 return self._instead_of_imh(survey, "the density's top is far from its mass")
             if not self._is_auto or landscape.surface.size > most:
                 return self._instead_of_imh(survey, "there are many unknowns")
-            is_plain = len(landscape.modes) == 1 and landscape.modes[0].regular
             is_whole_curve = self._target.has_curve and not isinstance(landscape.surface, Marginal)
-            if is_whole_curve and not is_plain and self._tempers_for_wings:
+            if is_whole_curve and not landscape.has_one_smooth_top and self._tempers_for_wings:
                 return self._instead_of_imh(survey, "it has no single smooth top")
         self._context.announce("fitting a proposal")
         pilot = self._pilot = run_pilots(landscape, self._rng)

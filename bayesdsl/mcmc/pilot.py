@@ -15,8 +15,10 @@ from bayesdsl.mcmc.search import Landscape
 from bayesdsl.mcmc.settings import Settings
 from bayesdsl.mcmc.shaping import draws_to_shape, reshaped, shaped_anew
 from bayesdsl.mcmc.stopping import LEAST_DRAWS
+from bayesdsl.mcmc.surface import Surface
 from bayesdsl.mcmc.target import Floats
 from bayesdsl.mcmc.transport import Transport, plain
+from bayesdsl.mcmc.wings import share_beyond_tails
 
 LEAST_EFFICIENCY = 0.2
 COMFORTABLE_STRAIN = 0.6
@@ -31,6 +33,8 @@ FEW_UNKNOWNS = 10
 MOST_FOR_A_PATCHWORK = 4
 WORK_OF_A_DEAR_PILOT = 1e8
 MOST_PAIRS = 5000
+# A short pilot places its 0.1% points so roughly that a sound one can leave a third of this.
+MOST_BEYOND_TAILS = 3e-3
 
 
 @dataclass(frozen=True)
@@ -145,12 +149,16 @@ def _by_cell(first: Pilot, pairs: int, rng: np.random.Generator) -> Pilot | None
 
 
 def _confirmed(history: list[Pilot], rng: np.random.Generator) -> Pilot:
-    """The best of many pilots may only have been lucky, so it must pass a second time."""
+    """The best of many pilots may only have been lucky, so it must pass again; and its long tails are followed."""
     best = _best(history)
-    if len(history) <= 3 or not best.proven:
-        return best
-    outline = next((each.proposal for each in reversed(history) if isinstance(each.proposal, Transport)), None)
-    return _trial(best.landscape, best.proposal, best.mixture, best.evidence.count // 2, rng, outline)
+    landscape, surface = best.landscape, best.landscape.surface
+    if len(history) > 3 and best.proven:
+        outline = next((each.proposal for each in reversed(history) if isinstance(each.proposal, Transport)), None)
+        best = _trial(landscape, best.proposal, best.mixture, best.evidence.count // 2, rng, outline)
+    if best.proven and type(surface) is Surface and 1 < surface.size <= FEW_UNKNOWNS and landscape.has_one_smooth_top:
+        beyond = share_beyond_tails(landscape, best.evidence, rng) / MOST_BEYOND_TAILS
+        return replace(best, strain=max(best.strain, beyond))
+    return best
 
 
 def _best(history: list[Pilot]) -> Pilot:

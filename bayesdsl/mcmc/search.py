@@ -47,6 +47,10 @@ class Landscape:
             if share > least and (mode.isolated or mode.height > main.height) and (mode.regular or not ridge)
         ]
 
+    @property
+    def has_one_smooth_top(self) -> bool:
+        return len(self.modes) == 1 and self.modes[0].regular and self.modes[0].frame.ndim == 2
+
     def explored_from(self, starts: Floats, rng: np.random.Generator) -> "Landscape":
         """With any further modes that climbs from these points of the surface reach."""
         main = self.modes[0]

@@ -2,11 +2,19 @@
 
 import numpy as np
 import pytest
+from graphs import graph_of
 from scipy import special, stats
 
 import bayesdsl
 from bayesdsl.mcmc import pilot
 from bayesdsl.mcmc.conditionals import Conditionals
+from bayesdsl.mcmc.context import Context
+from bayesdsl.mcmc.evidence import Evidence
+from bayesdsl.mcmc.search import search
+from bayesdsl.mcmc.settings import Settings
+from bayesdsl.mcmc.surface import Surface
+from bayesdsl.mcmc.wings import share_beyond_tails
+from bayesdsl.model.posterior import Posterior
 
 X = np.linspace(0, 10, 60)
 EDGES = np.linspace(0, 10, 401)
@@ -103,3 +111,16 @@ def test_a_component_that_may_be_empty_roams_over_its_prior(monkeypatch):
     assert exact > 0.005
     assert "thin wings" in fit.run.record.reason
     assert abs((np.abs(fit.run.values()["m"]) > 5).mean() - exact) < 5 * np.sqrt(exact * (1 - exact) / 3000)
+
+
+@pytest.mark.parametrize(("end", "is_cut_short"), [(6.0, True), (np.inf, False)])
+@np.errstate(all="ignore")
+def test_a_pilot_that_loses_a_ridge_where_it_turns_is_noticed(end, is_cut_short):
+    model = "x ~ student_t(2, 0, 1); y ~ normal(min(max(x, -5), 5), 0.05); target += 0 * y"
+    context, rng = Context(Posterior(graph_of(model)), Settings(1), None), np.random.default_rng(0)
+    landscape = search(Surface(context, context.target), rng.standard_normal((4, 2)), rng)
+    x = rng.standard_t(2, 12_000)
+    x = x[np.abs(x) < end]
+    points, evidence = np.column_stack([x, rng.normal(x.clip(-5, 5), 0.05)]), Evidence(2)
+    evidence.add(points, np.zeros(len(x)), context.target.batch_density(points))
+    assert (share_beyond_tails(landscape, evidence, rng) > pilot.MOST_BEYOND_TAILS) == is_cut_short
