@@ -27,7 +27,7 @@ MOST_FOR_IMH, MOST_FOR_IMH_AMONG_MODES = 60, 100
 MOST_FOR_BLIND_TEMPERING = 100
 MOST_FOR_A_MIXTURE = 2000
 MOST_FOR_A_WALK, MOST_BESIDE_WHOLE_NUMBERS = 200, 4
-MOST_FOR_WINGS = 12
+MOST_FOR_WINGS = 30
 
 MOST_REFITS = 3
 MOST_DISAGREEMENTS = 2
@@ -140,7 +140,7 @@ class AutoPlan:
                 return self._instead_of_imh(survey, "the density's top is far from its mass")
             if not self._is_auto or landscape.surface.size > most:
                 return self._instead_of_imh(survey, "there are many unknowns")
-            is_whole_curve = self._target.has_curve and not isinstance(landscape.surface, Marginal)
+            is_whole_curve = self._target.has_curve and not _integrates_a_curve(landscape.surface)
             if is_whole_curve and not landscape.has_one_smooth_top and self._tempers_for_wings:
                 return self._instead_of_imh(survey, "it has no single smooth top")
         self._context.announce("fitting a proposal")
@@ -196,7 +196,7 @@ class AutoPlan:
         kernel = Independence(landscape.surface, pilot.proposal, starts, pilot.unmirrored)
         peaks = len(landscape.separate_modes)
         covered = f"the {peaks} peaks" if peaks > 1 else "the posterior"
-        effects = "the curve's coefficients" if self._target.has_curve else "each group's effects"
+        effects = "the curve's coefficients" if _integrates_a_curve(landscape.surface) else "each group's effects"
         levels = f", with {effects} drawn given the rest" if isinstance(landscape.surface, Marginal) else ""
         return self._chosen(kernel, f"a fitted proposal covers {covered}{history}{levels}")
 
@@ -244,6 +244,10 @@ class AutoPlan:
         if self._survey and self._survey.landscape.complete and len(modes := self._survey.landscape.separate_modes) > 1:
             wanted_draws = DRAWS_IN_A_MODE / max(shares(modes).min(), SMALLEST_SHARE_FOLLOWED)
         return Choice(kernel, f"{kernel.name}, {f'because {why}' if self._is_auto else 'as asked'}", wanted_draws)
+
+
+def _integrates_a_curve(surface: Surface) -> bool:
+    return isinstance(surface, Marginal) and surface.is_of_a_curve
 
 
 def _mix_apart(recent: Floats) -> bool:

@@ -64,6 +64,7 @@ class Marginal(Surface):
         self._groups, self._blocks = groups, Blocks(groups)
         self._full_size, self._shape = self.size, groups.coordinates.shape[::-1]
         self.coordinates = np.delete(self.coordinates, groups.coordinates.ravel())
+        self.is_of_a_curve = len(groups.coordinates) == 1
         self.has_gradient = False
         self._step_cost: float = 3 * self.cost + 200.0 * groups.coordinates.size * self._shape[0]
         self.cost = self._step_cost * (1.5 if groups.exactly_normal else 5)
@@ -138,7 +139,7 @@ class Marginal(Surface):
         full[:, self.coordinates] = points
         change = 0.0 if self._response is None else (points - self._origin) @ self._response
         self._blocks.write(full, self._anchor + change)
-        if self._lattice is not None and self._shape[1] == 1:
+        if self._lattice is not None and self.is_of_a_curve:
             # Coefficients that suit one shape can overflow with another, from where Newton's method never returns.
             zeros = full.copy()
             self._blocks.write(zeros, np.zeros_like(self._anchor))

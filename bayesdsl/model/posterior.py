@@ -13,7 +13,7 @@ from bayesdsl.errors import UserError
 from bayesdsl.model.batches import Batch, joined
 from bayesdsl.model.branches import Branches, find_branches, invites_modes
 from bayesdsl.model.centring import Centring, effects_of
-from bayesdsl.model.coefficients import Coefficients, find_coefficients
+from bayesdsl.model.coefficients import find_coefficients
 from bayesdsl.model.compiler import Compiler, Signature
 from bayesdsl.model.density import Block, Density
 from bayesdsl.model.dimensions import Flags, Floats, element_names
@@ -66,8 +66,6 @@ class Posterior:
 
     @property
     def has_curve(self) -> bool:
-        if self.groups is not None:
-            return isinstance(self.groups, Coefficients)
         return self._compiler.once(self._key("curve"), lambda: not self.has_mixture and bool(amplitudes(self._density)))
 
     @property

@@ -20,7 +20,9 @@ def amplitudes(density: Density) -> set[ir.Expr]:
     found: set[ir.Expr] = set()
     for node in ir.topological([*exprs, *(term.expr for term in density.terms if term.site is None)]):
         for column in {"where": node.args[:1], "mul": node.args, "times": node.args, "div": node.args}.get(node.op, ()):
-            if _is_along_data(column) and 0 < sum(sizes[each] for each in column.symbols & shaping) <= MOST_IN_A_SHAPE:
+            # A spread times its group effects is a hierarchy.
+            is_shape = column.op != "take" and _is_along_data(column)
+            if is_shape and 0 < sum(sizes[each] for each in column.symbols & shaping) <= MOST_IN_A_SHAPE:
                 found |= node.symbols - column.symbols
     return found & sizes.keys()
 
