@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from bayesdsl.model.recursion import cycle_error, solve
 from bayesdsl.model.scope import Scope
 from bayesdsl.model.sites import Site, Term
 from bayesdsl.model.spec import Spec
-from bayesdsl.model.summaries import Elements
+from bayesdsl.model.summaries import Elements, doubt_if_all_alike
 from bayesdsl.model.values import Operand, Value, numeric
 from bayesdsl.syntax import nodes
 
@@ -74,6 +74,7 @@ class Builder(Evaluator):
         self._random: list[Pending] = []
         self._derived: list[Pending] = []
         self._under_way: list[str] = []
+        self._group: Sequence[str] = ()
         lefts = (placed.left for statements in self.outline.names.values() for placed in statements.all)
         self.level_names = {node.name for left in lefts for node in left.indices if isinstance(node, nodes.Name)}
 
@@ -106,6 +107,13 @@ class Builder(Evaluator):
             return CONSTANTS[name]
         raise self.undefined(node)
 
+    def is_series(self, node: nodes.Expression) -> bool:
+        used = {name: self.outline.names[name] for name in self.outline.uses([node]) if name in self.outline.names}
+        return any(
+            name in self._group or statements.tildes or any(placed.left.indices for placed in statements.assignments)
+            for name, statements in used.items()
+        )
+
     def has_shares_by_level(self, call: nodes.Call, column: str) -> bool:
         names = self.outline.uses([call]) if call.function.name == "categorical" else []
         for name in names:
@@ -123,15 +131,18 @@ class Builder(Evaluator):
 
     def define(self, group: Sequence[str]) -> None:
         """Names that need each other: arrays stand as symbols until all of their statements have been read."""
+        self._group = group
         for name in group:
             if name not in self.values:
                 self._start(name, self.outline.names[name].all[0].left.span)
         pending, self._derived = self._derived, []
         bodies = [self._right_side(each.piece.placed, each.piece.scope) for each in pending]
         fitted = {
-            each.symbol: each.piece.frame.fit(numeric(body), _value_of(each.piece.placed).span)
+            each.symbol: each.piece.fit(numeric(body), _value_of(each.piece.placed).span)
             for each, body in zip(pending, bodies, strict=True)
         }
+        for each, body in zip(pending, bodies, strict=True):
+            doubt_if_all_alike(self, each.piece.placed.statement, numeric(body), each.piece.scope)
         spans = {each.symbol: each.piece.placed.left.span for each in pending}
         closed = solve(fitted, spans)
         if any(node.op == "scan" for node in ir.topological(closed.values())):
@@ -145,6 +156,7 @@ class Builder(Evaluator):
         for name in group:
             if self.outline.names[name].tildes and not any(each.name == name for each in self._random):
                 self._observe(name)
+        self._group = ()
 
     def specify(self, name: str) -> None:
         if name in self.observed:
@@ -229,7 +241,7 @@ class Builder(Evaluator):
 
     def _scoped(self, statements: Sequence[Placed]) -> list[tuple[Placed, Scope]]:
         """The statements with their scopes, less those in loops that make no pass."""
-        scoped = [(placed, self.loops.scope(placed.loops)) for placed in statements]
+        scoped = [(placed, replace(self.loops.scope(placed.loops), is_start=placed.is_start)) for placed in statements]
         return [(placed, scope) for placed, scope in scoped if not is_empty(scope)] or scoped[:1]
 
     def _array(self, name: str, statements: Sequence[Placed]) -> Value:

@@ -1,6 +1,7 @@
 """What the parts of the expression evaluator share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import MutableMapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from bayesdsl.model.spec import Spec
 from bayesdsl.model.values import Operand, Value, describe_value, known, numeric, short
 from bayesdsl.syntax import nodes
 
+Use = tuple[Span, tuple[Span, ...]]
+"""An expression, and the calls of `def` functions that led to it."""
 SummaryKey = tuple[str, Span, tuple[Span, ...]]
 
 
@@ -35,9 +38,17 @@ class Context(ABC):
     def __init__(self, catalog: Catalog, source: Source) -> None:
         self.source = source
         self.catalog, self.dims, self.gaps = catalog, catalog.dims, catalog.gaps
-        self.summaries: dict[SummaryKey, Floats] = {}
+        self.summaries: MutableMapping[SummaryKey, Floats] = {}
         self.pooled: dict[SummaryKey, Value] = {}
         """The model's own summaries of unknowns. New rows use the fitted ones, so that no row depends on the others."""
+        self.picked: dict[Use, Operand] = {}
+        """Single rows that a statement about all rows reads, as in `day - day[1]`. They too stay the fitted ones."""
+        self.by_level: set[Use] = set()
+        """Summaries that take one level at a time. A number of new rows that happens to fit must not change that."""
+        self.across_rows: list[Span] = []
+        """Where a row's value comes from other rows, as in a running total."""
+        self.doubts: list[str] = []
+        """What is valid, but seldom meant."""
         self.resized: dict[ir.Expr, ir.Expr] = {}
         """On new rows, `size(x)` is the fitted number in arithmetic, and their own in a range or an index."""
         self.is_fitted = False
@@ -114,6 +125,10 @@ class Context(ABC):
             if self.is_fitted or not self.owns(span, scope)
             else self.pooled.setdefault(key, value)
         )
+
+    def mix_rows(self, product: Value, span: Span) -> None:
+        """A product with a matrix of rows by rows, as in a non-centred Gaussian process."""
+        self.across_rows.append(span)
 
     def owns(self, span: Span, scope: Scope) -> bool:
         """Whether this is part of the model, and not of a question about it."""

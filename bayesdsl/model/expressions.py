@@ -44,6 +44,10 @@ class Evaluator(Context):
     @abstractmethod
     def named(self, node: nodes.Name, scope: Scope) -> Operand: ...
 
+    @abstractmethod
+    def is_series(self, node: nodes.Expression) -> bool:
+        """Whether this is an outcome or is defined by position, so that new rows have first elements of their own."""
+
     def evaluate(self, node: nodes.Expression, scope: Scope) -> Operand:
         match node:
             case nodes.Number():
@@ -65,9 +69,7 @@ class Evaluator(Context):
             case nodes.Range():
                 return self._range(node, scope)
             case nodes.Index():
-                base = self.evaluate(node.base, scope.over_rows())
-                taken = select(self, node.base.span, base.dims, node.indices, scope).of(base)
-                return within_levels(self, taken, node.span, scope)
+                return self._indexed(node, scope)
             case nodes.ArrayLiteral():
                 items = [self.evaluate(item, scope) for item in node.items]
                 return self._combined(items, lambda values: self._literal(node, values), node.span)
@@ -87,6 +89,20 @@ class Evaluator(Context):
             scope = replace(scope, home=joined)
         index = self.evaluate(node, scope)
         return self.as_position(index) if isinstance(index, Value) else index
+
+    def _indexed(self, node: nodes.Index, scope: Scope) -> Operand:
+        use = (node.span, scope.calls)
+        if self.is_fitted and use in self.picked:
+            return self.picked[use]
+        base = self.evaluate(node.base, scope.over_rows())
+        selection = select(self, node.base.span, base.dims, node.indices, scope)
+        taken = selection.of(base)
+        is_fixed = not any(each.axes or each.symbols for each in selection.positions)
+        is_one_row = is_fixed and base.dims[0].kind == "rows"
+        is_own = not self.is_fitted and self.owns(node.span, scope)
+        if is_one_row and is_own and not taken.dims and scope.is_general and not self.is_series(node.base):
+            self.picked[use] = taken
+        return within_levels(self, taken, node.span, scope)
 
     def _label(self, node: nodes.Text) -> Cells:
         def refuse() -> ir.Expr:
@@ -121,9 +137,13 @@ class Evaluator(Context):
         if node.operator == "@":
             product = matrices.product(left, right, node, scope)
             over = next((dim for dim in (*left.dims[-1:], *right.dims[:1]) if dim.kind == "rows"), None)
+            if over is not None and left.dims[0] is over and len(left.dims) == 2:
+                self.mix_rows(product, node.span)
             return product if over is None else self.pool(product, over, node.span, scope)
         if node.operator == "*":
             matrices.refuse_stan_product(node, left, right)
+        elif node.operator in ("+", "-"):
+            left, right = matrices.like(left, node.left, right), matrices.like(right, node.right, left)
         (a, b), dims = line_up((left, right), spans)
         result = ARITHMETIC[node.operator](a, b)
         if node.operator == "%":
@@ -133,6 +153,13 @@ class Evaluator(Context):
     def _comparison(self, node: nodes.Comparison, scope: Scope) -> Value:
         sides = [self.evaluate(operand, scope) for operand in node.operands]
         spans = [operand.span for operand in node.operands]
+        if isinstance(node.operands[0], nodes.Name) and spans[0].text == spans[1].text:
+            name = spans[0].text
+            raise ModelError(
+                f"this compares `{name}` with itself. To compare every row with one of them, use a loop over the rows "
+                f"and write `{name} {node.operators[0]} {name}[i]`. To find empty cells, use `is_missing`.",
+                node.span,
+            )
         results = [
             compare(self, symbol, (sides[place], sides[place + 1]), (spans[place], spans[place + 1]))
             for place, symbol in enumerate(node.operators)
@@ -192,6 +219,10 @@ class Evaluator(Context):
     def _literal(self, node: nodes.ArrayLiteral, items: Sequence[Value]) -> Value:
         if not items:
             raise ModelError("an array needs at least one element.", node.span)
+        is_nested = all(isinstance(item, nodes.ArrayLiteral) for item in node.items)
+        rows = next((item.dims[0] for item in items if is_nested and item.dims[0].kind == "rows"), None)
+        if rows is not None:
+            items = [item if item.dims[0].kind == "rows" else _for_each(rows, item) for item in items]
         exprs, inner = line_up(items, [item.span for item in node.items])
         dim = self.dims.plain(len(items), node.span)
         is_pure = all(item.dims and ir.is_constant(item.expr) for item in items)
@@ -201,10 +232,12 @@ class Evaluator(Context):
         odd = next((each for each, item in zip(node.items, items, strict=True) if inner and not item.dims), None)
         if odd is not None:
             raise ModelError(f"`{short(odd.span)}` is a single value, but other elements here are arrays.", odd.span)
-        dims = (dim, *inner)
+        # Likewise `[[1 - p, p], [0, 1]]` is a matrix for each row.
+        place = int(rows is not None)
+        dims = (*inner[:place], dim, *inner[place:])
         axes = axes_of(dims)
-        rows = [Value(expr, inner).along(axes[1:]) for expr in exprs]
-        return Value(stacked(rows, axes[0]), dims, all(item.is_truth for item in items))
+        parts = [Value(expr, inner).along((*axes[:place], *axes[place + 1 :])) for expr in exprs]
+        return Value(stacked(parts, axes[place]), dims, all(item.is_truth for item in items))
 
     def _expand(self, node: nodes.Call, scope: Scope) -> Operand:
         definition = self.functions[node.function.name]
@@ -223,3 +256,7 @@ class Evaluator(Context):
                 "which is the limit. Use a `for` loop for what repeats.",
                 span,
             )
+
+
+def _for_each(rows: Dimension, value: Value) -> Value:
+    return replace(value, dims=(rows, *value.dims))

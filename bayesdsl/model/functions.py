@@ -99,13 +99,17 @@ def _vector(context: Context, node: nodes.Call, argument: nodes.Expression, scop
 def _cumsum(context: Context, node: nodes.Call, scope: Scope) -> Value:
     value = _vector(context, node, _only(node), scope)
     context.refuse_position_after_drop(value.dims[-1], node.span)
+    context.across_rows += [node.span] * (value.dims[-1].kind == "rows")
     return Value(ir.cumsum(value.expr, value.axes[-1]), value.dims)
 
 
 def _softmax(context: Context, node: nodes.Call, scope: Scope) -> Value:
     value = _vector(context, node, _only(node), scope)
     scores = ir.where(summaries.Elements.of(value).valid, value.expr, -float("inf"))
-    return Value(ir.exp(scores - ir.log_sum_exp(scores, value.axes[-1])), value.dims)
+    total = context.pool(
+        Value(ir.log_sum_exp(scores, value.axes[-1]), value.dims[:-1]), value.dims[-1], node.span, scope
+    )
+    return Value(ir.exp(scores - total.expr), value.dims)
 
 
 def _dot(context: Context, node: nodes.Call, scope: Scope) -> Value:

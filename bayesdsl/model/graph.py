@@ -44,6 +44,8 @@ class Graph:
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
+        if isinstance(self.builder, NewBuilder):
+            return self.builder.notes
         return remarks.notes(self.builder, self.variables, self.observations)
 
     @cached_property

@@ -79,8 +79,17 @@ def _positions(
     context: Context, array: str, dim: Dimension, node: nodes.Expression, scope: Scope
 ) -> tuple[Value, bool]:
     index = context.index(node, scope, dim.table if dim.kind == "rows" else None)
-    if isinstance(index, Value) and index.is_truth and len(index.dims) == 1 and common(dim, index.dims[0]):
-        return mask_positions(context, index, node.span), True
+    if isinstance(index, Value) and index.is_truth and len(index.dims) == 1:
+        # `a[x > 0]` with `a[0:1]` picks an element for each row, even if there are just two rows.
+        is_by_truth = index.dims[0].kind == "rows" and len(dim) == 2 and dim.labels.tolist() == [0, 1]
+        if common(dim, index.dims[0]) and not is_by_truth:
+            return mask_positions(context, index, node.span), True
+        if dim.has_text and dim.kind == "levels":
+            raise ModelError(
+                f"`{array}` has {dim.description()}, but this mask has {index.dims[0].description()}. "
+                f"Give the mask a line of its own, as in `chosen[{dim.name}] = ...`.",
+                node.span,
+            )
     if isinstance(index, Cells) and (dim.kind == "levels" or index.table is None or index.name == ROW):
         return _by_label(context, array, dim, dim, index, node.span, scope), False
     if isinstance(index, Cells) and dim.kind == "rows" and dim.table is not None:
@@ -158,8 +167,25 @@ def _join(context: Context, array: str, dim: Dimension, index: Cells, span: Span
     assert dim.table is not None
     if dim.table is index.table:
         if index.name in context.level_names or not _holds_numbers(index):
+            if _names_rows(context, dim, index):
+                return _by_key(context, array, dim, index, span, scope)
             raise ModelError(f"`{array}` already has one value per row. Write it without `[{short(span)}]`.", span)
         return None
+    return _by_key(context, array, dim, index, span, scope)
+
+
+def _names_rows(context: Context, rows: Dimension, index: Cells) -> bool:
+    """Whether a column has a label for each row, and could not also be read as other rows' positions."""
+    assert rows.table is not None
+    key = context.catalog.column_of(rows.table, index.name)
+    if key is None or (key.codes < 0).any() or len(np.unique(key.codes)) < len(rows):
+        return False
+    labels = key.levels.labels[key.codes]
+    return key.levels.has_text or not np.isin(labels, rows.labels).all() or np.array_equal(labels, rows.labels)
+
+
+def _by_key(context: Context, array: str, dim: Dimension, index: Cells, span: Span, scope: Scope) -> Value | None:
+    assert dim.table is not None
     key = context.catalog.column_of(dim.table, index.name)
     if key is None:
         if dim.is_rows:
@@ -199,7 +225,8 @@ def _by_number(context: Context, array: str, dim: Dimension, index: Value, span:
     position = position_among(keys, index.expr)
     taken = scope.taken
     for valid in (each.valid for each in index.dims if each.valid is not None):
-        taken &= valid
+        # Past its end a range points nowhere, or `sum(w[1:(k - 1)])` would seem to read `w[k]`.
+        taken, position = taken & valid, ir.where(valid, position, math.nan)
     if not is_data:
         context.unknown_indices.append(UnknownIndex(position, taken, scope.is_certain, dim, array, span))
         return Value(position, index.dims)

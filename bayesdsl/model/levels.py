@@ -63,7 +63,7 @@ def _level_itself(cells: Cells, level: Level, rows: Floats) -> Cells:
 def _codes(context: Context, level: Level, rows: Dimension) -> Integers | None:
     """The level of each of these rows (-1 for none), if they have one."""
     if level.cells.dims == (rows,):
-        expr = level.cells.codes()
+        (expr,) = ir.substitute([level.cells.codes()], context.as_recorded)
         codes = ir.value_of(expr, (rows.axis(),)) if ir.is_constant(expr) else None
     elif rows.table is not None and level.dimension.kind == "levels":
         key = context.catalog.column_of(rows.table, level.cells.name)

@@ -11,7 +11,7 @@ from bayesdsl.errors import ModelError
 from bayesdsl.model.dimensions import shape_of
 from bayesdsl.model.expressions import Evaluator
 from bayesdsl.model.scope import Scope
-from bayesdsl.model.values import Value, numeric
+from bayesdsl.model.values import Value, known, numeric
 from bayesdsl.syntax import nodes
 
 
@@ -19,6 +19,7 @@ class Loops:
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator = evaluator
         self._scopes: dict[int, Scope] = {}
+        self._backwards: set[int] = set()
         self._axes: dict[tuple[float, int, int], ir.Axis] = {}
 
     def scope(self, loops: Sequence[nodes.Loop]) -> Scope:
@@ -29,6 +30,10 @@ class Loops:
             scope = self._scopes[id(loop)]
         return scope
 
+    def runs_backwards(self, loop: nodes.Loop) -> bool:
+        """As `10:1` does. `2:K` with a `K` of 1 is only empty."""
+        return id(loop) in self._backwards
+
     def _enter(self, loop: nodes.Loop, outer: Scope) -> Scope:
         first, count = self._evaluator.ends(loop.range, outer)
         counts = ir.value_of(count, outer.loop_axes)
@@ -37,6 +42,9 @@ class Loops:
                 f"this loop makes {counts.sum():,.0f} passes, and the limit is {limits.MAX_LOOP_STEPS:,}.",
                 loop.range.span,
             )
+        last = self._evaluator.whole(loop.range.last, outer, "the end of a range")
+        if counts.size and (known(first - last)[0] > 1).all():
+            self._backwards.add(id(loop))
         name = loop.variable.name
         if counts.size and counts.min() < counts.max():
             return _flattened(outer, name, first, counts.astype(np.int64))

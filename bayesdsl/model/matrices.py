@@ -56,6 +56,20 @@ def _on_diagonal(row: ir.Axis, col: ir.Axis) -> ir.Expr:
     return ir.equal(ir.iota(row), ir.iota(col))
 
 
+def like(value: Value, node: nodes.Expression, other: Value) -> Value:
+    """A multiple of `identity(n)` is the same in any order, so it can be added to a matrix over any labels."""
+    is_square = len(other.dims) == 2 and other.dims[0] is other.dims[1] and other.dims[0].kind == "levels"
+    if not is_square or list(map(len, value.dims)) != list(map(len, other.dims)) or not _is_scaled_identity(node):
+        return value
+    return Value(value.along(other.axes), other.dims)
+
+
+def _is_scaled_identity(node: nodes.Expression) -> bool:
+    if isinstance(node, nodes.Binary) and node.operator in ("*", "/"):
+        return _is_scaled_identity(node.left) or _is_scaled_identity(node.right)
+    return isinstance(node, nodes.Call) and node.function.name == "identity"
+
+
 def refuse_stan_product(node: nodes.Binary, left: Value, right: Value) -> None:
     has_diag = any(isinstance(side, nodes.Call) and side.function.name == "diag" for side in (node.left, node.right))
     if has_diag and len(left.dims) == len(right.dims) == 2:

@@ -1,5 +1,6 @@
 """A fitted model on new rows: what belongs to rows is worked out again, and all else is kept as it was fitted."""
 
+from collections import ChainMap
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -7,18 +8,19 @@ import numpy as np
 
 from bayesdsl import ir
 from bayesdsl.data import Column, Dataset, Table, load
-from bayesdsl.errors import DataError, ModelError, UserError, did_you_mean, listing
+from bayesdsl.errors import DataError, ModelError, Span, UserError, did_you_mean, listing
 from bayesdsl.model.builder import Builder
 from bayesdsl.model.checks import refuse_gaps
-from bayesdsl.model.columns import Catalog, Source
+from bayesdsl.model.columns import ROW, Catalog, Source
 from bayesdsl.model.dimensions import Dimension, Integers, axes_of, label_array
 from bayesdsl.model.faults import broken_requirement
+from bayesdsl.model.outline import patterns_in
 from bayesdsl.model.pieces import Piece
 from bayesdsl.model.scope import Scope
 from bayesdsl.model.sites import Site
 from bayesdsl.model.spec import MODIFIERS, Spec
-from bayesdsl.model.values import Operand, Value, numeric
-from bayesdsl.syntax import nodes
+from bayesdsl.model.values import Operand, Value, numeric, short
+from bayesdsl.syntax import nodes, walk
 
 
 class NewSource(Source):
@@ -123,7 +125,9 @@ def _with_outcomes(fitted: Builder, table: Table, counterpart: Table | None) -> 
     if counterpart is None:
         return table
     outline = fitted.outline
-    sources = outline.uses([placed.statement for name in fitted.observed for placed in outline.names[name].assignments])
+    definitions = [placed.statement for name in fitted.observed for placed in outline.names[name].assignments]
+    sources = outline.uses(definitions)
+    sources += [name for each in definitions for p in patterns_in(each) for name in fitted.columns_matching(p)]
     rights = [p.call if p in each.tildes else p.statement for each in outline.names.values() for p in each.all]
     # A placeholder such as `?` in an outcome's cells does no harm unless some statement reads that outcome.
     unread = fitted.observed.keys() - outline.uses([*rights, *(statement for statement, _ in outline.targets)])
@@ -134,6 +138,14 @@ def _with_outcomes(fitted: Builder, table: Table, counterpart: Table | None) -> 
     return replace(table, name=counterpart.name, columns={**columns, **empty}, positional=counterpart.positional)
 
 
+def _drawn_together(name: str, span: Span) -> ModelError:
+    return ModelError(
+        f"the elements of `{name}` are drawn together, so new ones cannot be drawn apart from the fitted ones. "
+        "Add the new rows to the data with the outcome left empty, and fit again.",
+        span,
+    )
+
+
 class NewBuilder(Builder):
     """A name that cannot be worked out, as when its column is absent, fails only when something asks for it."""
 
@@ -142,7 +154,10 @@ class NewBuilder(Builder):
         super().__init__(fitted.program, catalog, {})
         self.fitted, self.is_subset, self.is_fitted, self.pooled = fitted, True, True, fitted.pooled
         self.new_rows = catalog.rows[0] if catalog.replaced else None
-        self.summaries, self.patterns, self.derived_levels = fitted.summaries, fitted.patterns, fitted.derived_levels
+        self.summaries = ChainMap({}, fitted.summaries)
+        self.patterns, self.derived_levels = fitted.patterns, fitted.derived_levels
+        self.picked, self.by_level = fitted.picked, set(fitted.by_level)
+        self.renewed: list[str] = []
         self._replaced = catalog.replaced
         self.failures: dict[str, UserError] = {}
         self._old_rows = [fitted.catalog.rows_of(table) for table in catalog.replaced.values() if table is not None]
@@ -160,38 +175,65 @@ class NewBuilder(Builder):
 
     def build(self) -> None:
         self._refuse_changed_groups()
-        renewed = []
         for group in self.fitted.order():
             if not any([self._must_renew(name) for name in group]):  # noqa: C419  (each call also records a change)
                 self.values.update({name: self.fitted.values[name] for name in group})
                 continue
-            renewed += group
+            self.renewed += group
             try:
                 self.define(group)
                 for name in group:
                     self._keep_fitted_levels(name)
             except UserError as error:
                 self._fail(group, error)
-        for name in (name for name in renewed if name not in self.failures):
+        for name in (name for name in self.renewed if name not in self.failures):
             try:
                 self.specify(name)
             except UserError as error:
                 self._fail([name], error)
         self.sites = [*self.fitted.sites, *(replace(site, is_saved=False) for site in self.sites)]
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """New rows do not continue the fitted ones, though whoever forecasts a series would expect them to."""
+        statements = [placed.statement for name in self.renewed for placed in self.outline.names[name].all]
+        found = [node for statement in statements for node in walk(statement)]
+        indices = {
+            id(index) for node in found if isinstance(node, nodes.Index | nodes.LeftSide) for index in node.indices
+        }
+
+        def goes_by_position(node: nodes.Node) -> bool:
+            if isinstance(node, nodes.Index):
+                is_lag = any(isinstance(each, nodes.Binary) and each.operator == "-" for each in node.indices)
+                return is_lag and not self._changed.isdisjoint(self.outline.uses([node.base]))
+            return (
+                isinstance(node, nodes.Name)
+                and node.name == ROW
+                and id(node) not in indices
+                and not self.catalog.has(ROW)
+            )
+
+        spans = [*self.across_rows, *(node.span for node in found if goes_by_position(node))]
+        return tuple(
+            f"{span.place}: `{short(span)}` uses other rows or their order, so the new rows are a series of their own, from row 1. "
+            "To continue the fitted series, add them to its data with the outcome left empty, and fit again."
+            for span in spans[:1]
+        )
+
     def check(self, site: Site) -> None:
         """Statements on new rows are checked only when something is drawn from them."""
         is_new = [dim.kind == "rows" or dim.name in self._grown for dim in site.dims]
         if site.event and is_new[-1]:
-            raise ModelError(
-                f"the elements of `{site.name}` are drawn together, so new ones cannot be drawn apart from the "
-                "fitted ones. Add the new rows to the data with the outcome left empty, and fit again.",
-                site.span,
-            )
+            raise _drawn_together(site.name, site.span)
         if any(dim.kind == "rows" for dim in site.dims):
             refuse_gaps(self, site)
             if (fault := broken_requirement(site.spec, site.span, site)) is not None:
                 raise fault
+
+    def mix_rows(self, product: Value, span: Span) -> None:
+        if not product.expr.symbols <= {site.value for site in self.fitted.sites}:
+            raise _drawn_together(short(span), span)
+        super().mix_rows(product, span)
 
     def named(self, node: nodes.Name, scope: Scope) -> Operand:
         name = self.catalog.canonical(node.name)

@@ -16,7 +16,7 @@ from bayesdsl.model.dimensions import Dimension, Dims, Flags, Floats, axes_of, s
 from bayesdsl.model.frames import Frame
 from bayesdsl.model.indexing import select
 from bayesdsl.model.outline import Placed
-from bayesdsl.model.pieces import UNUSED, Piece, assemble, owners
+from bayesdsl.model.pieces import UNUSED, Piece, assemble, by_own_labels, owners
 from bayesdsl.model.scope import Scope
 from bayesdsl.model.sites import Site, Subset
 from bayesdsl.model.spec import Spec
@@ -64,7 +64,7 @@ def observe(
     reading, labels, first = _reading(context, base, statements[0][0])
     empty = ir.value_of(context.gaps.empty(reading), axes) != 0
     values = ir.value_of(reading, axes) if instead is None else instead
-    pieces = [_piece(context, base.dims, placed, scope) for placed, scope in statements]
+    pieces = [_piece(context, name, base.dims, placed, scope) for placed, scope in statements]
     is_covered = (owners(name, base.dims, pieces) != UNUSED).reshape(empty.shape)
     recorded = ir.data(np.where(empty, np.nan, values), axes)
     context.gaps.inherit(recorded, reading, unless=ir.data(is_covered, axes))
@@ -144,22 +144,19 @@ def _level_numbers(cells: Cells) -> Floats:
     return table
 
 
-def _piece(context: Context, dims: Dims, placed: Placed, scope: Scope) -> Piece:
+def _piece(context: Context, name: str, dims: Dims, placed: Placed, scope: Scope) -> Piece:
     scope = replace(scope, home=next((dim.table for dim in dims if dim.kind == "rows"), None))
+    if (piece := by_own_labels(context, name, dims, placed, scope)) is not None:
+        return piece
     selection = select(context, placed.left.name.span, dims, placed.left.indices, scope)
     frame = Frame(placed.left.span, selection.dims)
     axes = (*scope.loop_axes, *frame.axes)
-    # A range or a mask may be shorter in some passes of its loop than in others.
     valid = Elements.of(Value(ir.const(1), selection.dims)).valid
     positions = np.zeros(shape_of(axes), dtype=np.int64)
     for dim, position in zip(dims, selection.positions, strict=True):
         context.require_data(ir.where(valid, position, 0.0), placed.left.span, "an index on the left")
         positions = positions * len(dim) + ir.value_of(ir.where(valid, position, 0.0), axes).astype(np.int64)
-    piece = Piece(placed, scope, frame, positions)
-    exists = piece.by_draw(ir.value_of(valid, axes) != 0)
-    if (exists.any(axis=1) != exists.all(axis=1)).any():
-        raise ModelError("a vector outcome needs the same length in every pass of its loop.", placed.left.span)
-    return piece if exists.all() else piece.only(exists)
+    return Piece(placed, scope, frame, positions).existing()
 
 
 def _by_draw(piece: Piece, empty: Flags) -> tuple[int, Flags]:

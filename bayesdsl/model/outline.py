@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from bayesdsl.distributions import FAMILIES
 from bayesdsl.errors import ModelError, listing
 from bayesdsl.model.functions import is_built_in
+from bayesdsl.model.laws import family_of
 from bayesdsl.model.ordering import components
 from bayesdsl.syntax import nodes, walk
 
@@ -22,6 +23,35 @@ class Placed:
     @property
     def left(self) -> nodes.LeftSide:
         return self.statement.left
+
+    @property
+    def is_start(self) -> bool:
+        """Whether it is about fixed positions, and not about every row, level or pass of a loop."""
+        counters = {loop.variable.name for loop in self.loops}
+        return bool(self.left.indices) and all(
+            not isinstance(index, nodes.Name | nodes.Everything)
+            and counters.isdisjoint(n.name for n in variables_in(index))
+            for index in self.left.indices
+        )
+
+    @property
+    def implied_rank(self) -> int:
+        """How many `:` go without saying: `b[j] ~ multi_normal(...)` in a loop can only mean `b[j, :]`."""
+        counters = {loop.variable.name for loop in self.loops}
+        parts = [node for index in self.left.indices for node in walk(index)]
+        is_single = all(
+            node.name in counters
+            if isinstance(node, nodes.Name)
+            else isinstance(node, nodes.Number | nodes.Text | nodes.Binary)
+            for node in parts
+        )
+        return family_of(self.call).rank if isinstance(self.statement, nodes.Tilde) and is_single else 0
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the left side leaves some of its shape to the right side."""
+        indices = self.left.indices
+        return not indices or any(isinstance(each, nodes.Everything) for each in indices) or self.implied_rank > 0
 
     @property
     def call(self) -> nodes.Call:
@@ -72,7 +102,9 @@ class Outline:
         for name, statements in self.names.items():
             needs[name] = []
             for placed in statements.all:
-                gives_shape = not (placed.left.indices or statements.assignments or is_data(name))
+                gives_shape = placed.is_open and not (
+                    is_data(name) or any(not p.left.indices for p in statements.assignments)
+                )
                 statement = placed.statement
                 right = [statement.value] if isinstance(statement, nodes.Assignment) else [placed.call] * gives_shape
                 patterns = [each for node in [*right, *self.functions.values()] for each in patterns_in(node)]

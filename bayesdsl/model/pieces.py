@@ -25,11 +25,13 @@ from bayesdsl.model.dimensions import (
 )
 from bayesdsl.model.frames import Frame
 from bayesdsl.model.indexing import mask_positions
-from bayesdsl.model.laws import rank_of
+from bayesdsl.model.laws import natural_dims, rank_of, read
 from bayesdsl.model.outline import Placed
+from bayesdsl.model.recursion import CycleError
 from bayesdsl.model.scope import Level, Scope
 from bayesdsl.model.sites import Subset
-from bayesdsl.model.values import Cells, Value, compact, known, short
+from bayesdsl.model.summaries import Elements
+from bayesdsl.model.values import Cells, Value, compact, known, numeric, short
 from bayesdsl.syntax import nodes
 
 UNUSED = -1
@@ -54,7 +56,8 @@ class Piece:
     @property
     def leading(self) -> int:
         """How many of the axes count a `~` statement's draws. The rest lie within one draw."""
-        return max(0, len(self.axes) - rank_of(self.placed.call))
+        is_drawn = isinstance(self.placed.statement, nodes.Tilde)
+        return max(0, len(self.axes) - (rank_of(self.placed.call) if is_drawn else 0))
 
     def by_draw(self, flags: Flags) -> Flags:
         """Flags along the axes, with a row for each draw."""
@@ -63,7 +66,26 @@ class Piece:
     def only(self, cells: Flags) -> "Piece":
         """Just the draws whose cells, as `by_draw` lays them out, are all flagged."""
         subset = Subset.of(self.axes[: self.leading], np.flatnonzero(cells.all(axis=1)))
-        return replace(self, positions=subset.positions(self.positions, len(self.axes) - self.leading), subset=subset)
+        positions = subset.positions(self.positions, len(self.axes) - self.leading)
+        if self.subset is not None:
+            subset = Subset.of(tuple(self.subset.indices), self.subset.chosen[subset.chosen])
+        return replace(self, positions=positions, subset=subset)
+
+    def existing(self) -> "Piece":
+        """A range or a mask may be shorter in some passes of its loop than in others."""
+        exists = self.by_draw(ir.value_of(_valid(self.frame.dims), self.axes) != 0)
+        if (exists.any(axis=1) != exists.all(axis=1)).any():
+            raise ModelError("a vector needs the same length in every pass of its loop.", self.placed.left.span)
+        return self if exists.all() else self.only(exists)
+
+    def fit(self, value: Value, span: Span) -> ir.Expr:
+        """A right side along the axes."""
+        expr = self.frame.fit(value, span)
+        return expr if self.subset is None else self.subset.expr(expr)
+
+
+def _valid(dims: Dims) -> ir.Expr:
+    return Elements.of(Value(ir.const(1), dims)).valid
 
 
 @dataclass(frozen=True)
@@ -80,13 +102,19 @@ class Subscript:
 
 def lay_out(context: Context, name: str, statements: Sequence[tuple[Placed, Scope]]) -> tuple[Dims, list[Piece]]:
     """The dimensions of an array that is defined by indexed statements, and each statement's piece."""
-    written = [[_subscript(context, node, scope) for node in placed.left.indices] for placed, scope in statements]
+    written: list[list[Subscript | None]] = [
+        [*(_subscript(context, node, scope) for node in placed.left.indices), *[None] * placed.implied_rank]
+        for placed, scope in statements
+    ]
     for (placed, _), subscripts in zip(statements, written, strict=True):
         if len(subscripts) != len(written[0]):
             line = statements[0][0].left.span.line
             raise ModelError(
                 f"`{name}` has {len(written[0])} indices on line {line}, so it needs as many here.", placed.left.span
             )
+    for (placed, scope), subscripts in zip(statements, written, strict=True):
+        if any(not any(column) for column in zip(*written, strict=True)):
+            _fill_from_right_side(context, placed, scope, subscripts)
     dims = tuple(
         _dimension(context, name, [each for each in column if each is not None], statements[0][0].left.span)
         for column in zip(*written, strict=True)
@@ -95,6 +123,46 @@ def lay_out(context: Context, name: str, statements: Sequence[tuple[Placed, Scop
     return dims, [
         _piece(name, dims, placed, scope, each) for (placed, scope), each in zip(statements, written, strict=True)
     ]
+
+
+def by_own_labels(context: Context, name: str, dims: Dims, placed: Placed, scope: Scope) -> Piece | None:
+    """The piece of `y[row] ~` or `score[site] ~`, where data is indexed by the labels that it already has."""
+    indices = placed.left.indices
+    named = [
+        (context.index(node, scope), dim)
+        for node, dim in zip(indices, dims, strict=False)
+        if not isinstance(node, nodes.Range | nodes.Everything)
+    ]
+    vectors = [
+        isinstance(index, Cells) and dim.kind != "plain" and index.levels() is dim for index, dim in named if index.dims
+    ]
+    if (
+        not any(isinstance(node, nodes.Name) for node in indices)
+        or not vectors
+        or not all(vectors)
+        or len(indices) > len(dims)
+    ):
+        return None
+    subscripts = [_subscript(context, node, scope) for node in indices]
+    return _piece(name, dims, placed, scope, [*subscripts, *[None] * (len(dims) - len(indices))])
+
+
+def _fill_from_right_side(context: Context, placed: Placed, scope: Scope, subscripts: list[Subscript | None]) -> None:
+    """Where no statement says how long a `:` is, a right side with just that many dimensions does."""
+    places = [place for place, each in enumerate(subscripts) if each is None]
+    given = [each for each in subscripts if each is not None]
+    scope = replace(scope, levels=tuple(each.level for each in given if each.level is not None))
+    if not places or any(each.at.dims and each.level is None for each in given):
+        return
+    try:
+        if isinstance(placed.statement, nodes.Tilde):
+            dims = natural_dims(read(context, placed.call, scope))
+        else:
+            dims = context.evaluate(placed.statement.value, scope).dims
+    except CycleError:
+        return
+    for place, dim in zip(places, dims, strict=True) if len(dims) == len(places) and not _valid(dims).axes else ():
+        subscripts[place] = Subscript(Value(ir.iota(dim.axis()), (dim,)), placed.left.span, dim, is_whole=True)
 
 
 def _subscript(context: Context, node: nodes.Expression, scope: Scope) -> Subscript | None:
@@ -106,20 +174,21 @@ def _subscript(context: Context, node: nodes.Expression, scope: Scope) -> Subscr
             raise ModelError("`labels` needs a matrix, such as `columns(age, dose)`.", node.span)
         return Subscript(Value(ir.iota(dims[-1].axis()), dims[-1:]), node.span, dims[-1], is_whole=True)
     index = context.index(node, scope)
-    if len(index.dims) > 1 or any(dim.valid is not None for dim in index.dims):
-        raise ModelError("an index on the left is a number, a label, a fixed range or a column.", node.span)
+    if len(index.dims) > 1 or (not isinstance(node, nodes.Range) and _valid(index.dims) is not ir.const(1)):
+        raise ModelError("an index on the left is a number, a label, a range or a column.", node.span)
     if index.dims and isinstance(node, nodes.Name):
         cells = index if isinstance(index, Cells) else _as_levels(context, node, index)
         dim = cells.levels()
         level = Level(cells, dim, ir.Axis(dim.name, len(dim)))
         return Subscript(Value(ir.iota(dim.axis()), (dim,)), node.span, dim, True, level)
-    if isinstance(index, Cells):
+    if isinstance(index, Cells) and (index.levels().has_text or index.levels().is_declared):
         context.require_data(index.codes(), node.span, "an index on the left")
         return Subscript(Value(index.codes(), index.dims), node.span, index.levels(), index.table is not None)
+    index = numeric(index)
     if index.dims and index.is_truth:
         return Subscript(mask_positions(context, index, node.span), node.span, index.dims[0], is_whole=True)
     context.require_data(index.expr, node.span, "an index on the left")
-    return Subscript(index, node.span)
+    return Subscript(Value(ir.where(_valid(index.dims), index.expr, math.nan), index.dims), node.span)
 
 
 def _as_levels(context: Context, node: nodes.Name, vector: Value) -> Cells:
@@ -150,6 +219,7 @@ def _dimension(context: Context, name: str, subscripts: Sequence[Subscript], spa
         labels = dict.fromkeys(label for each in subscripts if each.labels is not None for label in each.labels.labels)
         return context.dims.named(f"{name}_label", list(labels), "levels")
     numbers = np.concatenate([known(each.at.expr)[0].ravel() for each in subscripts if each.labels is None])
+    numbers = numbers[~np.isnan(numbers)] if any(_valid(each.at.dims).axes for each in subscripts) else numbers
     if not (np.abs(numbers) < 2**53).all() or (numbers != np.round(numbers)).any():
         raise ModelError(f"the indices of `{name}` must be whole numbers.", span)
     if not numbers.size:
@@ -169,16 +239,20 @@ def _piece(name: str, dims: Dims, placed: Placed, scope: Scope, written: Sequenc
     positions = np.zeros(shape_of(axes), dtype=np.int64)
     for subscript, dim in zip(subscripts, dims, strict=True):
         at = ir.value_of(subscript.at.along([next(own)] if subscript.at.dims else []), axes)
-        positions = positions * len(dim) + _placed(name, dim, subscript, at)
+        exists = ~np.isnan(at)
+        positions *= len(dim)
+        positions[exists] += _placed(name, dim, subscript, at[exists])
     levels = tuple(level for level in frame.levels if level is not None)
-    return Piece(placed, replace(scope, levels=levels), frame, positions)
+    return Piece(placed, replace(scope, levels=levels), frame, positions).existing()
 
 
 def _placed(name: str, dim: Dimension, subscript: Subscript, at: Floats) -> Integers:
     if subscript.labels is dim:
         return at.astype(np.int64)
-    if subscript.labels is None and dim.kind == "plain":
+    if subscript.labels is None and dim.kind == "plain" and np.isin(at, dim.labels).all():
         return (at - (dim.labels[0] if len(dim) else 0)).astype(np.int64)
+    if subscript.labels is None and dim.kind == "columns" and np.isin(at, np.arange(1, len(dim) + 1)).all():
+        return at.astype(np.int64) - 1
     distinct, codes = np.unique(at, return_inverse=True)
     labels = distinct if subscript.labels is None else subscript.labels.labels[distinct.astype(np.int64)]
     places = dim.find(labels.tolist())

@@ -10,6 +10,7 @@ from bayesdsl import ir
 from bayesdsl.errors import ModelError, Span, listing
 from bayesdsl.ir.loops import bound_axes
 from bayesdsl.model.dimensions import Floats, check_size, shape_of
+from bayesdsl.model.generations import by_generations
 from bayesdsl.model.ordering import components
 from bayesdsl.model.pushdown import pushed
 from bayesdsl.model.values import known
@@ -37,10 +38,14 @@ class Move:
     fold: Mapping[ir.Axis, ir.Expr]
 
 
-def cycle_error(names: Sequence[str], span: Span) -> ModelError:
+class CycleError(ModelError):
+    """A value is needed in order to work itself out."""
+
+
+def cycle_error(names: Sequence[str], span: Span) -> CycleError:
     names = list(dict.fromkeys(names))
     cause = f"{listing(names)} depends on itself" if len(names) == 1 else f"{listing(names)} depend on each other"
-    return ModelError(
+    return CycleError(
         f"{cause}, and a model cannot have such a cycle. An element may use only other, earlier elements, "
         "as in `s[t] = f(s[t - 1])` inside a `for` loop.",
         span,
@@ -92,6 +97,8 @@ def _untie(knot: Definitions, span: Span) -> Definitions:
             closed |= {s: ir.take(move.twin, move.fold) for s, move in moves.items() if move.twin in closed}
             solved = solve({**knot, **closed}, dict.fromkeys([*knot, *closed], span))
             return {symbol: solved[symbol] for symbol in knot}
+    if (closed := by_generations(knot)) is not None:
+        return closed
     raise cycle_error([symbol.detail.name for symbol in knot], span)
 
 

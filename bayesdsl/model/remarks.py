@@ -54,7 +54,14 @@ def _observed(name: str, observation: Observation) -> str:
 
 
 def warnings(builder: Builder, variables: Mapping[str, Variable], latent: Sequence[Site]) -> tuple[str, ...]:
-    found = []
+    found = list(builder.doubts)
+    for loop in builder.outline.loops:
+        first, last = loop.range.first, loop.range.last
+        if builder.loops.runs_backwards(loop):
+            found.append(
+                f"{loop.range.span.place}: this loop makes no pass, because a range only counts up. "
+                f"The order of passes does not matter, so write `{short(last.span)}:{short(first.span)}`."
+            )
     unused = {name.casefold(): name for name in builder.catalog.unused()}
     for name, variable in variables.items():
         if variable.role == "unknown" and name.casefold() in unused:

@@ -31,6 +31,13 @@ class Scope:
     calls: tuple[Span, ...] = ()
     home: Table | None = None
     """The table that the statement observes."""
+    is_start: bool = False
+    """Whether the statement is about fixed positions, as `s[1] = x[1]` is, which on new rows are the new ones."""
+
+    @property
+    def is_general(self) -> bool:
+        """Whether this is reached alike for every element of the statement."""
+        return not self.is_start and self.taken is ir.const(1)
 
     def over_rows(self) -> "Scope":
         return replace(self, levels=())

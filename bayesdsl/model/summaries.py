@@ -3,16 +3,16 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesdsl import ir
 from bayesdsl.errors import DataError, ModelError, Span
 from bayesdsl.model.context import Context, SummaryKey
-from bayesdsl.model.dimensions import Axes, Floats
-from bayesdsl.model.levels import promoted
-from bayesdsl.model.scope import Scope
+from bayesdsl.model.dimensions import Axes, Dims, Floats
+from bayesdsl.model.levels import promoted, within_levels
+from bayesdsl.model.scope import Level, Scope
 from bayesdsl.model.values import Cells, Operand, Value, describe_value, known, numeric, short
 from bayesdsl.syntax import nodes, walk
 
@@ -71,15 +71,22 @@ REDUCTIONS: dict[str, Callable[[Elements], ir.Expr]] = {
 
 def array(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Operand:
     """The argument of a function of whole arrays. A vector of rows stays one, even on the right of `a[county]`."""
-    try:
-        operand = context.evaluate(node, scope.over_rows())
-    except ModelError:
-        if not scope.levels:
-            raise
+    key = (call.span, scope.calls)
+    if key not in context.by_level:
+        try:
+            operand = context.evaluate(node, scope.over_rows())
+        except ModelError:
+            if not scope.levels:
+                raise
+            context.by_level.add(key)
+        else:
+            # `sum(E[row, :])` on the right of `s[row]` sums one row, whereas `sum(E)` sums them all.
+            if len(operand.dims) > 1 and _indexes_by(node, {level.cells.name for level in scope.levels}):
+                context.by_level.add(key)
+            else:
+                _refuse_one_row_among_all(context, node, scope)
+    if key in context.by_level:
         operand = promoted(context.number(node, scope), 1, scope)
-    if len(operand.dims) > 1 and _indexes_by(node, {level.cells.name for level in scope.levels}):
-        # `sum(E[row, :])` on the right of `s[row]` sums one row, whereas `sum(E)` sums them all.
-        operand = context.evaluate(node, scope)
     if not operand.dims:
         raise ModelError(f"`{call.function.name}` needs an array, but {describe_value(node.span, operand)}.", node.span)
     return operand
@@ -90,6 +97,62 @@ def _indexes_by(node: nodes.Expression, names: set[str]) -> bool:
     return any(isinstance(index, nodes.Name) and index.name in names for index in indices)
 
 
+def _own_row(scope: Scope) -> Level | None:
+    return next((level for level in scope.levels if level.dimension.kind == "rows"), None)
+
+
+def _refuse_one_row_among_all(context: Context, node: nodes.Expression, scope: Scope) -> None:
+    level = _own_row(scope)
+    if level is None or not _indexes_by(node, {level.cells.name}):
+        return
+    this_row = within_levels(context, level.cells, node.span, scope)
+    inner = replace(scope.over_rows(), bindings={**scope.bindings, level.cells.name: this_row})
+    if context.evaluate(node, inner).dims:
+        raise ModelError(
+            f"`{short(node.span)}` has both whole columns and `[row]`, which here could be one row or all of them. "
+            "For one row against all, write this statement in a loop, with `[i]`. For all, leave out `[row]`.",
+            node.span,
+        )
+
+
+def _check_whole_matrix(context: Context, call: nodes.Call, node: nodes.Expression, value: Value, scope: Scope) -> None:
+    level = _own_row(scope)
+    if level is None or len(value.dims) < 2 or level.dimension not in value.dims:
+        return
+    fix = f"For one row's, index by it, as in `{call.function.name}(X[row])`; for all, give it a line of its own."
+    if not (isinstance(node, nodes.Name) or ir.is_constant(value.expr)):
+        raise ModelError(f"`{short(call.span)}` could be over one row or over all of them. {fix}", call.span)
+    context.doubts.append(f"{call.span.place}: `{short(call.span)}` is over all the rows. {fix}")
+
+
+def doubt_if_all_alike(context: Context, statement: nodes.Node, body: Value, scope: Scope) -> None:
+    """`m[site] = mean(x)` looks like each site's mean."""
+    if body.dims or body.expr.axes or not scope.levels or _own_row(scope) is not None:
+        return
+    for call in (each for each in walk(statement) if isinstance(each, nodes.Call)):
+        if call.function.name in (*REDUCTIONS, "median", "quantile", "size"):
+            name = scope.levels[0].cells.name
+            context.doubts.append(
+                f"{call.span.place}: `{short(call.span)}` is over all the rows, so it is the same for every `{name}`. "
+                f"For each row's own `{name}`, use a loop over the rows, with the mask `[{name} == {name}[i]]`."
+            )
+
+
+def _is_frozen(context: Context, key: SummaryKey, node: nodes.Expression, axes: Axes, dims: Dims, scope: Scope) -> bool:
+    """Inside a loop over rows, `sum(X[i])` and `sum(x < x[i])` belong to their row and are no summary of the table."""
+    if not axes or context.is_fitted:
+        return not axes or key in context.summaries
+    firsts = (each.indices[0] for each in walk(node) if isinstance(each, nodes.Index))
+    counters = (index.left if isinstance(index, nodes.Binary) else index for index in firsts)
+    level = _own_row(scope)
+    return not (
+        all(dim.table is None for dim in dims)
+        or any(isinstance(each, nodes.Name) and each.name in scope.bindings for each in counters)
+        or any(dim.table is not None and dim.table.length == axis.length for dim in dims for axis in axes)
+        or (level is not None and level.axis in axes)
+    )
+
+
 def reduce(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Value:
     key = (call.function.name, call.span, scope.calls)
     if key in context.summaries and context.summaries[key].ndim == 0:
@@ -98,10 +161,11 @@ def reduce(context: Context, call: nodes.Call, node: nodes.Expression, scope: Sc
         return context.pooled[key]
     value = numeric(array(context, call, node, scope))
     result = REDUCTIONS[call.function.name](Elements.of(value))
-    # Inside a loop over rows, `sum(X[i])` belongs to its row and is no summary of the table.
-    if ir.is_constant(result) and (not result.axes or any(dim.table is not None for dim in value.dims)):
+    _check_whole_matrix(context, call, node, value, scope)
+    if ir.is_constant(result) and _is_frozen(context, key, node, ir.in_order(result.axes), value.dims, scope):
         context.gaps.refuse([ir.where(Elements.of(value).valid & scope.taken, value.expr, 0.0)], node.span)
         return Value(_frozen(context, key, ir.in_order(result.axes), lambda: known(result)[0]))
+    context.across_rows += [call.span] * (bool(result.axes) and any(dim.is_rows for dim in value.dims))
     if not result.axes and context.owns(call.span, scope) and not context.is_fitted:
         context.pooled[key] = Value(result)
     return Value(result)
@@ -156,6 +220,8 @@ def quantile(context: Context, call: nodes.Call, node: nodes.Expression, share: 
         flat = cells.reshape(*cells.shape[: len(rest)], -1)
         return _ignoring_empty(lambda x: np.nanquantile(x, ir.value_of(share.expr, share.axes), axis=-1), flat)
 
+    if not _is_frozen(context, key, node, rest, value.dims, scope):
+        return Value(ir.data(measure(), (*share.axes, *rest)), share.dims)
     return Value(_frozen(context, key, (*share.axes, *rest), measure), share.dims)
 
 

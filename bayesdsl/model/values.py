@@ -120,6 +120,8 @@ def mismatch(one: Span, one_dims: Dims, other: Span, other_dims: Dims) -> ModelE
             return ModelError(f"{cause} Write `{base}[{index}]` to give each row its own level's value.", span)
     if all(any(dim.is_rows for dim in dims) for dims in (one_dims, other_dims)) and one_dims[0] is not other_dims[0]:
         fix = "Tables never line up by position: join them on a column that both have, as in `age[patient]`."
+    elif not one_dims and one.text.endswith("]") and all(dim.kind != "rows" for dim in other_dims):
+        fix = f"Index the array; or, to keep all of it, write `{short(one)[:-1]}{', :' * len(other_dims)}]`."
     elif len(one_dims) == 2 or len(other_dims) == 2:
         fix = "Nothing is repeated to fill a shape: index the smaller in a `for` loop. The matrix product is `@`."
     else:
