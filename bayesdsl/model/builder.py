@@ -184,6 +184,10 @@ class Builder(Evaluator):
         self._derived = []
         return symbols
 
+    def refuse_if_taken(self, name: str, cells: str, span: Span) -> None:
+        if name in self.outline.names or self.catalog.has(name):
+            raise ModelError(f"{cells} are reported as `{name}`, but that name is taken. Rename the other.", span)
+
     def _spec(self, piece: Piece) -> Spec:
         spec = laws.specify(laws.read(self, piece.placed.call, piece.scope), piece.frame)
         return spec if piece.subset is None else piece.subset.spec(spec)
@@ -280,12 +284,7 @@ class Builder(Evaluator):
         outcome = observe(self, name, base, self._scoped(tildes), self._simulated.get(name))
         self.observed[name], self.values[name] = outcome, outcome.operand
         if outcome.missing is not None:
-            if outcome.missing_name in self.outline.names or self.catalog.has(outcome.missing_name):
-                raise ModelError(
-                    f"the empty cells of `{name}` are reported as `{outcome.missing_name}`, but that name is taken. "
-                    "Rename the other.",
-                    tildes[0].left.span,
-                )
+            self.refuse_if_taken(outcome.missing_name, f"the empty cells of `{name}`", tildes[0].left.span)
             self.values[outcome.missing_name] = outcome.missing
 
 

@@ -180,7 +180,7 @@ def check_slips(builder: Builder, variables: Mapping[str, Variable]) -> None:
             f"{listing(catalog.names()) or 'no columns'}. To sample the prior, give no data, or use `simulate`."
         )
     for name, outcome in builder.observed.items():
-        is_fixed = not any(site.symbols for site in outcome.statements)
+        is_fixed = not outcome.censored and not any(site.symbols for site in outcome.statements)
         if is_fixed and outcome.observed and not outcome.empty.any() and name not in catalog.dataset.settings:
             raise ModelError(
                 f"`{name}` is {'a column of' if outcome.dims else 'given in'} the data, so this line would treat it as "

@@ -147,13 +147,20 @@ def _is_fixed(graph: Graph, outcome: Outcome) -> bool:
 
 def _together(graph: Graph, exprs: Sequence[ir.Expr]) -> list[ir.Expr]:
     """The expressions with the outcomes simulated too, so that statements which use one see its simulated value."""
+    for site in (each for each in graph.sites if each.spec.is_tilted):
+        raise ModelError(
+            f"the restriction on `{site.name}` is not rescaled, so in a fit it also bears on the unknowns in its "
+            "arguments, and forward draws would leave that out. Use `uniform` in place of `flat`, or `lower=` with "
+            "the earlier element in place of `ordered=true`; or sample the model with `bayesdsl run`.",
+            site.span,
+        )
     replaced: dict[ir.Expr, ir.Expr] = {}
     fresh: list[Site] = []
     for outcome in (each for each in graph.builder.observed.values() if not _is_fixed(graph, each)):
         own = [(site, ir.symbol(site.name, site.axes)) for site in outcome.statements]
         whole = assemble(outcome.dims, [(symbol, site.axes, site.positions) for site, symbol in own], outcome.recorded)
         replaced[outcome.recorded] = replaced[outcome.value] = whole
-        for hole in (hole for _, holes in outcome.pieces for hole in holes):
+        for hole in (*(hole for _, holes in outcome.pieces for hole in holes), *outcome.censored):
             places = np.unravel_index(hole.positions, outcome.empty.shape) if outcome.dims else ()
             at = {
                 axis: compact(each, hole.symbol.layout)
@@ -201,7 +208,9 @@ def _given_new_outcomes(graph: Graph, span: Span) -> Callable[[Site], ir.Expr]:
     for site in informed:
         informed += [fresh[each] for each in site.symbols if each in fresh and fresh[each] not in informed]
     informed = [site for site in fresh.values() if site in informed]
-    terms = [Term(site.log_density(), site.batch, site.span) for site in (*informed, *observed)]
+    terms = [
+        Term(site.spec.unweighted().log_density(site.value), site.batch, site.span) for site in (*informed, *observed)
+    ]
     _, given = sum_out(stable(terms), [site for site in informed if site.spec.law.discrete])
 
     def draw(site: Site) -> ir.Expr:

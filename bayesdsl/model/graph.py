@@ -13,7 +13,9 @@ from bayesdsl.errors import DataError, ModelError, Span
 from bayesdsl.model import checks, remarks
 from bayesdsl.model.ambiguities import check_roles
 from bayesdsl.model.builder import Builder
+from bayesdsl.model.censoring import settle_censored
 from bayesdsl.model.columns import Catalog
+from bayesdsl.model.copies import with_copies
 from bayesdsl.model.dimensions import Dimension, Dimensions, Floats, Integers
 from bayesdsl.model.gaps import EmptyCellError, Gaps
 from bayesdsl.model.new_data import NewBuilder
@@ -36,6 +38,10 @@ class Graph:
         self.observed = [site for outcome in builder.observed.values() for site in outcome.observed]
         self.has_target = bool(builder.targets)
         self.latent = self._latent()
+        if not builder.is_fitted:
+            imputed = {name: each.dims for each in builder.observed.values() for name in each.hidden_names}
+            weighted = with_copies(self.latent, self.observed, builder.targets, imputed)
+            self.sites[:], self.latent = ([weighted.get(s, s) for s in each] for each in (self.sites, self.latent))
         self.variables = self._variables()
         self.observations = {name: Observation(self.variables[name], each) for name, each in builder.observed.items()}
         self.reported = tuple(variable for variable in self.variables.values() if self._is_reported(variable))
@@ -122,7 +128,7 @@ class Graph:
 
         for name, statements in builder.outline.names.items():
             span = statements.all[0].left.name.span
-            for each in (name, *([f"{name}_missing"] if f"{name}_missing" not in builder.outline.names else [])):
+            for each in (name, *(builder.observed[name].hidden_names if name in builder.observed else ())):
                 if each in builder.values:
                     add(each, builder.values[each], span)
         for node in variables_in(self.program):
@@ -177,6 +183,12 @@ def build_graph(
 
 def with_outcomes(graph: Graph, outcomes: Mapping[str, Floats]) -> Graph:
     """The same design with simulated outcomes, all of them exact. Cells that were empty stay empty."""
+    for outcome in (each for each in graph.builder.observed.values() if each.censored):
+        raise ModelError(
+            f"simulated outcomes are never censored, so they cannot test `{outcome.uncensored_name}`. "
+            "Calibrate the model without its censoring.",
+            outcome.statements[0].span,
+        )
     old = graph.builder.catalog
     catalog = Catalog(old.dataset, old.kept, Dimensions(), Gaps())
     return _checked(Builder(graph.program, catalog, outcomes), subset=True)
@@ -194,8 +206,9 @@ def _checked(builder: Builder, subset: bool) -> Graph:
             "Use a `for` loop for what repeats."
         ) from None
     checks.check_statements(builder)
+    settle_censored(builder)
     graph = Graph(builder)
     for variable in graph.reported:
         builder.gaps.refuse([variable.value.expr], variable.span)
-    check_roles(builder, graph.latent, graph.observations)
+    check_roles(builder, graph.latent)
     return graph

@@ -10,6 +10,7 @@ from bayesdsl import ir
 from bayesdsl.data import Column, Dataset, Table, load
 from bayesdsl.errors import DataError, ModelError, Span, UserError, did_you_mean, listing
 from bayesdsl.model.builder import Builder
+from bayesdsl.model.censoring import settle_censored
 from bayesdsl.model.checks import refuse_gaps
 from bayesdsl.model.columns import ROW, Catalog, Source
 from bayesdsl.model.dimensions import Dimension, Integers, axes_of, label_array
@@ -191,6 +192,7 @@ class NewBuilder(Builder):
                 self.specify(name)
             except UserError as error:
                 self._fail([name], error)
+        settle_censored(self)
         self.sites = [*self.fitted.sites, *(replace(site, is_saved=False) for site in self.sites)]
 
     @property
@@ -215,8 +217,8 @@ class NewBuilder(Builder):
 
         spans = [*self.across_rows, *(node.span for node in found if goes_by_position(node))]
         return tuple(
-            f"{span.place}: `{short(span)}` uses other rows or their order, so the new rows are a series of their own, from row 1. "
-            "To continue the fitted series, add them to its data with the outcome left empty, and fit again."
+            f"{span.place}: `{short(span)}` uses other rows or their order, so the new rows are a series of their "
+            "own, from row 1. To continue the fitted one, add them to its data with the outcome empty, and fit again."
             for span in spans[:1]
         )
 

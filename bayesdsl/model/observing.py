@@ -50,10 +50,21 @@ class Outcome:
     statements: list[Site] = field(default_factory=list)
     observed: list[Site] = field(default_factory=list)
     imputed: list[Site] = field(default_factory=list)
+    censored: list[Hole] = field(default_factory=list)
+    """Censored cells whose true values other statements use."""
 
     @property
     def missing_name(self) -> str:
         return f"{self.name}_missing"
+
+    @property
+    def uncensored_name(self) -> str:
+        return f"{self.name}_uncensored"
+
+    @property
+    def hidden_names(self) -> list[str]:
+        """Those under which its cells are unknowns."""
+        return [self.missing_name] * (self.missing is not None) + [self.uncensored_name] * bool(self.censored)
 
 
 def observe(
@@ -76,7 +87,7 @@ def observe(
     if parts:
         context.as_recorded[value] = reading
         cells = np.flatnonzero(empty & is_covered)
-        dims = (Dimension(f"{name}_missing_row", _cell_labels(base.dims, cells), "columns"),)
+        dims = (Dimension(f"{name}_missing_row", cell_labels(base.dims, cells), "columns"),)
         missing = Value(assemble(dims, [(expr, own, np.searchsorted(cells, at)) for expr, own, at in parts]), dims)
     is_discrete = laws.family_of(statements[0][0].call).support.discrete
     operand = _operand(base, value, labels, first, is_discrete)
@@ -185,7 +196,7 @@ def _holes(name: str, piece: Piece, empty: Flags) -> list[Hole]:
     return holes
 
 
-def _cell_labels(dims: Dims, cells: NDArray[np.int64]) -> NDArray[Any]:
+def cell_labels(dims: Dims, cells: NDArray[np.int64]) -> NDArray[Any]:
     if not dims:
         return np.ones(1, dtype=np.int64)
     labels = [dim.labels[at] for dim, at in zip(dims, np.unravel_index(cells, tuple(map(len, dims))), strict=True)]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,16 +46,13 @@ def unknowns_by_row(graph: Graph, name: str) -> list[str]:
 
 def _own_term(graph: Graph, site: Site, is_weighted: bool) -> ir.Expr:
     """A row's own hidden class is summed out: given its class, a row would seem far better predicted than it is."""
-    if not is_weighted and "weight" in site.spec.modifiers:
-        modifiers = {key: each for key, each in site.spec.modifiers.items() if key != "weight"}
-        own = Term(replace(site.spec, modifiers=modifiers).log_density(site.value), site.batch, site.span)
-    else:
-        own = Term(site.log_density(), site.batch, site.span)
+    own = Term(site.spec.unweighted().log_density(site.value), site.batch, site.span)
     hidden = [each for each in graph.latent if each.spec.law.discrete and each.value in site.symbols]
     symbols = {each.value for each in hidden}
     others = [each for each in (*graph.latent, *graph.observed) if each is not site and each.symbols & symbols]
     terms = [*(Term(each.log_density(), each.batch, each.span) for each in others), *graph.builder.targets]
-    return without_own_class(own, terms, hidden)
+    term, weight = without_own_class(own, terms, hidden), site.spec.modifier("weight")
+    return ir.times(weight, term) if is_weighted and weight is not None else term
 
 
 def log_prior(graph: Graph, draws: Draws) -> dict[str, Floats]:

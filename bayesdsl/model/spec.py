@@ -19,6 +19,10 @@ class Argument:
     expr: ir.Expr
     span: Span
 
+    @property
+    def is_bound(self) -> bool:
+        return self.name in ("lower=", "upper=")
+
 
 @dataclass(frozen=True, eq=False)
 class Spec:
@@ -47,7 +51,17 @@ class Spec:
 
     @property
     def is_restricted(self) -> bool:
-        return any(argument.name in ("lower=", "upper=") for argument in self.arguments)
+        return any(argument.is_bound for argument in self.arguments)
+
+    @property
+    def is_tilted(self) -> bool:
+        """Whether the density's total depends on unknowns. That of like elements in order is always 1 / K!."""
+        if not self.symbols:
+            return False
+        if not self.law.proper:
+            return self.law.lower is not None and self.law.upper is not None
+        event = self.law.event
+        return self.is_ordered and event is not None and any(event.axis in each.axes for each in self.exprs)
 
     def modifier(self, name: str) -> ir.Expr | None:
         return self.modifiers[name].expr if name in self.modifiers else None
@@ -65,6 +79,9 @@ class Spec:
 
     def plain(self) -> "Spec":
         return replace(self, modifiers={}) if self.modifiers else self
+
+    def unweighted(self) -> "Spec":
+        return replace(self, modifiers={name: each for name, each in self.modifiers.items() if name != "weight"})
 
     def uncensored(self) -> "Spec":
         return replace(self, modifiers={name: each for name, each in self.modifiers.items() if name not in CENSORING})

@@ -13,9 +13,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesdsl import ir
+from bayesdsl.model.copies import cannot_copy
 from bayesdsl.model.dimensions import Axes, Floats, Integers, axes_of, shape_of
 from bayesdsl.model.flow import NOTHING, elements_read
 from bayesdsl.model.ordering import components
+from bayesdsl.model.pieces import assemble
 from bayesdsl.model.sites import Site, Term
 from bayesdsl.model.supports import ranges
 from bayesdsl.model.thresholds import running_total
@@ -48,6 +50,12 @@ class Unknown:
     def tags(self) -> dict[ir.Expr, ir.Expr]:
         return {site.value: ir.data(site.positions, site.axes) for site in self.sites}
 
+    @cached_property
+    def copies(self) -> ir.Expr:
+        """How many observations each element stands for. All the terms that read it have this weight."""
+        weights = [(w, s.axes, s.positions) for s in self.sites if (w := s.spec.modifier("weight")) is not None]
+        return assemble(self.sites[0].dims, weights, ir.const(1))
+
     def at_every_value(self, expr: ir.Expr) -> ir.Expr:
         return _possible(ir.substitute([expr], dict.fromkeys(self.tags, ir.iota(self.state) + self.lowest))[0])
 
@@ -78,6 +86,8 @@ def sum_out(terms: list[Term], sites: Sequence[Site]) -> tuple[list[Term], dict[
         if summed is not None:
             terms = [term for term in terms if not term.expr.symbols & unknown.tags.keys()] + summed[0]
             drawn.update({site.value: unknown.at(site, summed[1] + unknown.lowest) for site in unknown.sites})
+    for site in (each for each in sites if "weight" in each.spec.modifiers and each.value not in drawn):
+        raise cannot_copy(site, site.spec.modifiers["weight"])
     return terms, drawn
 
 
@@ -117,7 +127,7 @@ def _readers(unknown: Unknown, terms: Sequence[Term]) -> list[Reader]:
 
 
 def _scores(unknown: Unknown, readers: Sequence[Reader]) -> ir.Expr:
-    """For each element and each of its values, the sum of all that reads that element alone."""
+    """For each element and each of its values, the sum of all that reads that element alone, for one copy."""
     scores = _only_first_state_where_absent(unknown)
     for reader in readers:
         alone = np.where(reader.first == reader.last, reader.last, NOTHING)
@@ -127,7 +137,7 @@ def _scores(unknown: Unknown, readers: Sequence[Reader]) -> ir.Expr:
         is_threshold = not unknown.grid and len(axes) == 1 and (alone >= 0).all()
         total = running_total(expr, axes[0], unknown.state) if is_threshold else None
         scores += unknown.onto_grid(expr, alone, axes) if total is None else total
-    return scores
+    return scores / unknown.copies
 
 
 def _sum(unknown: Unknown, terms: Sequence[Term]) -> tuple[list[Term], ir.Expr] | None:
@@ -146,7 +156,7 @@ def _sum(unknown: Unknown, terms: Sequence[Term]) -> tuple[list[Term], ir.Expr] 
         rest.append(replace(reader.term, expr=only, site=None))
     span = unknown.sites[0].span
     if along is None:
-        summed = Term(ir.log_sum_exp(scores, unknown.state), unknown.grid, span)
+        summed = Term(unknown.copies * ir.log_sum_exp(scores, unknown.state), unknown.grid, span)
         return [*rest, summed], _pick(scores, unknown.state, unknown.grid)
     marginal, path = _chain(unknown, along, scores, pairs)
     return [*rest, Term(marginal, tuple(axis for axis in unknown.grid if axis is not along), span)], path

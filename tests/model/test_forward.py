@@ -152,3 +152,58 @@ def test_a_row_is_scored_without_its_own_hidden_class():
     expected = np.log(chance * stats.norm.pdf(Y, 2) + (1 - chance) * stats.norm.pdf(Y))
     found = pointwise_log_likelihood(graph, {"b": np.array([2.0]), "z": np.ones((1, 6))}, "y", rows)
     np.testing.assert_allclose(found[0], expected[rows])
+
+
+@pytest.mark.parametrize("rows", [[4], [3, 0], [2, 5, 1], [5, 4, 3, 2, 1, 0]])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m = age - age[1]",
+        "for i in 1:size(age) { m[i] = age[i] - age[5] }",
+        "m = softmax(b * soil)",
+        "m[row] = sum(max(age - [30, 40, 50], 0))",
+        "a[0:1] = [b, 1]; m = a[age > 30]",
+        "for j in 0:1 { usual[j] = median(age[cured == j]) }; m = age - usual[cured]",
+    ],
+)
+def test_a_fitted_row_is_the_same_among_any_new_rows(text, rows):
+    graph = graph_of(f"b ~ normal(0, 1); y ~ normal(b * m, 1); {text}", trial())
+    new = graph.on_new_data(load(trial().iloc[rows], wanted=set(trial())))
+    fitted, found = (query(each, "m", DRAWS, rng()).values[0] for each in (graph, new))
+    np.testing.assert_allclose(found, fitted[rows])
+    assert not new.notes
+
+
+def test_as_many_new_rows_as_were_fitted_get_sums_of_their_own():
+    text = "b ~ normal(0, 1); for i in 1:size(y) { m[i] = sum(X[i] * w) }; y ~ normal(b * m, 1)"
+    graph = on_new(text, {"y": Y, "X": np.ones((6, 2)), "w": [1, 2]}, {"X": np.c_[AGE, AGE]})
+    np.testing.assert_allclose(query(graph, "m", DRAWS, rng()).values[0], 3 * AGE)
+
+
+@pytest.mark.parametrize(
+    "text", ["m = cumsum(age)", "m = row", "m[1] = age[1]; for t in 2:size(age) { m[t] = m[t - 1] + age[t] }"]
+)
+def test_new_rows_are_a_series_of_their_own_and_that_is_said(text):
+    graph = on_new(f"b ~ normal(0, 1); y ~ normal(b * m, 1); {text}", trial(), pd.DataFrame({"age": [1, 1]}))
+    assert query(graph, "m", DRAWS, rng()).values[0].tolist() == [1, 2]
+    assert "a series of their own" in graph.notes[0]
+
+
+def test_a_non_centred_process_is_not_drawn_afresh_for_new_rows():
+    text = "e[row] ~ normal(0, 1); f = cholesky(cov_matern32(age, 1, 9)) @ e; y ~ normal(f, 1)"
+    with pytest.raises(UserError, match="drawn together"):
+        simulate(
+            on_new(text, trial(), pd.DataFrame({"age": [30]})), 1, rng(), given={"e": np.ones((1, 6))}, names=["y"]
+        )
+
+
+def test_an_outcome_whose_labels_index_its_own_scores_is_predicted():
+    text = "a[site] ~ normal(0, 1); E[row, site] = a[site] * age; site ~ categorical(softmax(E))"
+    found = simulate(on_new(text, trial(), pd.DataFrame({"age": [-99, 99]})), COUNT, rng(), given=DRAWS, names=["site"])
+    assert (found["site"].values == [1, 3]).all()
+
+
+@pytest.mark.parametrize("text", ["c[1:2] ~ normal([0, m], 1, ordered=true)", "c ~ flat(lower=0, upper=m)"])
+def test_a_restriction_that_forward_draws_would_leave_out_is_refused(text):
+    with pytest.raises(UserError, match="`c` is not rescaled"):
+        simulate(graph_of(f"m ~ uniform(0, 1); {text}"), 1, rng())

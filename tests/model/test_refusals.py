@@ -84,14 +84,22 @@ CLINICS = pd.DataFrame({"site": ["Seoul", "Busan", "Daegu"], "beds": [3, 1, 2]})
         ("n ~ multinomial([0.5, 0.5]); y ~ normal(m, 1)", "number of trials"),
         ("L = cholesky([[1, 0.9], [0, 1]]); y ~ normal(m, 1)", "needs a symmetric matrix"),
         ('g = "old" if age > 40 else "young"; y ~ normal(m * (g == "Old"), 1)', "is never `Old`"),
-        ("soil ~ normal(m, 1, left_censored=(soil < 0)); y ~ normal(m * soil, 1)", "recorded limit or the true value"),
-        ("z[row] ~ bernoulli(0.5); y ~ normal(m * z, 1, weight=age)", "would all share one `z`"),
+        ("soil ~ normal(m, 1, left_censored=(soil < 0)); target += m * soil", "recorded limit or the true value"),
+        ("z[row] ~ poisson(2); y ~ normal(m * z, 1, weight=age)", "would all share one `z`"),
+        ("z[row] ~ bernoulli(0.5); y ~ normal(z, 1, weight=age); soil ~ normal(z, 1)", "needs the same `weight=`"),
+        ("z[row] ~ bernoulli(0.5); y ~ normal(z + z[1], 1, weight=age)", "would all share one `z`"),
+        ("r[row] = sum(m * (age >= age[row])); y ~ normal(r, 1)", "could be one row or all of them"),
+        ("a[site, 1:2] ~ flat(); r[row] = sum([1, age] * a[site]); y ~ normal(r, 1)", "over one row or over all"),
+        ("r[site] = mean(age[site == site]); y ~ normal(m * r[site], 1)", "compares `site` with itself"),
+        ("a[site] ~ flat(); y ~ normal(mean(a[soil > 0]), 1)", re.escape("`chosen[site] = ...`")),
+        ("for i in 1:3 { a[i] = [m, 1] }; y ~ normal(m, 1)", re.escape("write `a[i, :]`")),
+        ("p = [2, 3, 1]; for i in 1:3 { a[i] = m * a[p[i]] }; y ~ normal(a[1], 1)", "`a` depends on itself"),
         ("chain = m; y ~ normal(m, 1)", "reserved name"),
     ],
 )
 def test_a_mistake_in_the_model(text, message):
     with pytest.raises(UserError, match=message):
-        graph_of(FIT + text, trial())
+        Posterior(graph_of(FIT + text, trial()))
 
 
 @pytest.mark.parametrize(
@@ -145,3 +153,17 @@ def test_rows_are_not_dropped_from_under_positions(text):
 def test_a_density_that_fails_is_explained(text, message):
     posterior = Posterior(graph_of(FIT + text, trial()))
     assert re.search(message, str(posterior.explain(np.zeros(len(posterior.coordinate_names)))))
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("r[site] = mean(age); y ~ normal(m * r[site], 1)", "the same for every `site`"),
+        ("X = columns(age, soil); r[row] = sum(X); y ~ normal(m * r, 1)", "`sum(X)` is over all the rows"),
+        ("y ~ normal(m, 1); for t in 6:1 { soil[t] ~ normal(m, 1) }", "write `1:6`"),
+        ("age ~ exponential(exp(m), right_censored=cured); y ~ normal(m * age, 1)", "uses the recorded value"),
+    ],
+)
+def test_what_is_valid_but_seldom_meant_is_pointed_out(text, warning):
+    (found,) = graph_of(FIT + text, trial()).warnings
+    assert warning in found
