@@ -45,16 +45,6 @@ class Pending:
     symbol: ir.Expr
 
 
-@dataclass(frozen=True)
-class Recursion:
-    """A derived piece before and after its scan was closed. Simulating an outcome that it feeds on reopens it."""
-
-    symbol: ir.Expr
-    body: ir.Expr
-    closed: ir.Expr
-    span: Span
-
-
 class Builder(Evaluator):
     """`simulated` are values to observe in place of the recorded ones."""
 
@@ -68,7 +58,6 @@ class Builder(Evaluator):
         self.observed: dict[str, Outcome] = {}
         self.sites: list[Site] = []
         self.targets: list[Term] = []
-        self.recursions: list[Recursion] = []
         self.unspecified: dict[ir.Expr, UserError] = {}
         """On new data, why an unknown cannot be drawn."""
         self._random: list[Pending] = []
@@ -145,8 +134,6 @@ class Builder(Evaluator):
             doubt_if_all_alike(self, each.piece.placed.statement, numeric(body), each.piece.scope)
         spans = {each.symbol: each.piece.placed.left.span for each in pending}
         closed = solve(fitted, spans)
-        if any(node.op == "scan" for node in ir.topological(closed.values())):
-            self.recursions += [Recursion(s, fitted[s], closed[s], spans[s]) for s in fitted]
         for name in group if pending else ():
             value = self.values[name]
             own = [numeric(body).is_truth for each, body in zip(pending, bodies, strict=True) if each.name == name]

@@ -136,7 +136,6 @@ def _substitute(builder: Builder, uncovered: Outcome, changes: Changes) -> None:
             [*map(rebound, each)] for each in (outcome.statements, outcome.observed)
         )
     builder.values = {name: each.mapped(changed, each.dims) for name, each in builder.values.items()}
-    builder.recursions = [replace(r, body=changed(r.body), closed=changed(r.closed)) for r in builder.recursions]
     builder.pooled.update({key: each.mapped(changed, each.dims) for key, each in builder.pooled.items()})
     builder.steps |= set(map(changed, builder.steps))
     builder.as_recorded[changed(uncovered.value)] = builder.as_recorded.get(uncovered.value, uncovered.recorded)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from bayesdsl import ir
 from bayesdsl.errors import ModelError, Source, Span, UserError
 from bayesdsl.model.batches import Batch, Output
-from bayesdsl.model.builder import Recursion
 from bayesdsl.model.density import stable
 from bayesdsl.model.dimensions import Dimension, Floats, Integers, axes_of, check_size
 from bayesdsl.model.graph import Graph
@@ -54,12 +53,10 @@ def with_draws(
     exprs: Sequence[ir.Expr],
     known: Collection[ir.Expr],
     sites: Sequence[Site] = (),
-    recursions: Sequence[Recursion] = (),
     draw: Callable[[Site], ir.Expr] = drawn,
 ) -> list[ir.Expr]:
     """The expressions with every unknown that is not `known` drawn. `sites` stand in for the graph's own."""
     by_symbol = {site.value: site for site in sites or graph.sites}
-    bodies = {each.symbol: each.body for each in recursions}
     needed: dict[ir.Expr, ir.Expr] = {}
     stack = [symbol for expr in exprs for symbol in expr.symbols]
     while stack:
@@ -67,11 +64,10 @@ def with_draws(
         if symbol in graph.builder.unspecified:
             raise graph.builder.unspecified[symbol]
         if symbol not in known and symbol not in needed:
-            if symbol not in bodies:
-                _check_new(graph, by_symbol[symbol])
-            needed[symbol] = bodies[symbol] if symbol in bodies else draw(by_symbol[symbol])
+            _check_new(graph, by_symbol[symbol])
+            needed[symbol] = draw(by_symbol[symbol])
             stack.extend(needed[symbol].symbols)
-    spans = {symbol: site.span for symbol, site in by_symbol.items()} | {each.symbol: each.span for each in recursions}
+    spans = {symbol: site.span for symbol, site in by_symbol.items()}
     return ir.substitute(exprs, solve({symbol: needed[symbol] for symbol in spans if symbol in needed}, spans))
 
 
@@ -168,19 +164,9 @@ def _together(graph: Graph, exprs: Sequence[ir.Expr]) -> list[ir.Expr]:
             }
             replaced[hole.symbol] = ir.take(whole, at)
         fresh += [replace(site, value=symbol, totals=site.value) for site, symbol in own]
-    recursions = [each for each in graph.builder.recursions if _is_scanned(each)]
-    replaced |= {each.closed: each.symbol for each in recursions}
-    reopened = [replace(each, body=ir.substitute([each.body], replaced)[0]) for each in graph.builder.recursions]
     sites = [site for site in (*graph.sites, *fresh) if site.value not in replaced]
     rebound = [replace(site, spec=site.spec.plain().substituted(replaced)) for site in sites]
-    return with_draws(graph, ir.substitute(exprs, replaced), (), rebound, reopened)
-
-
-def _is_scanned(recursion: Recursion) -> bool:
-    """A piece that only starts a recursion, such as `s[1] = 0`, shares its expression with whatever is equal."""
-    return recursion.closed is not recursion.body and any(
-        node.op == "scan" for node in ir.topological([recursion.closed])
-    )
+    return with_draws(graph, ir.substitute(exprs, replaced), (), rebound)
 
 
 def query(graph: Graph, text: str, draws: Draws, rng: np.random.Generator) -> Labelled:

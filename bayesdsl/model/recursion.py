@@ -13,6 +13,7 @@ from bayesdsl.model.dimensions import Floats, check_size, shape_of
 from bayesdsl.model.generations import by_generations
 from bayesdsl.model.ordering import components
 from bayesdsl.model.pushdown import pushed
+from bayesdsl.model.reopening import reopened
 from bayesdsl.model.values import known
 
 Definitions = Mapping[ir.Expr, ir.Expr]
@@ -97,6 +98,9 @@ def _untie(knot: Definitions, span: Span) -> Definitions:
             closed |= {s: ir.take(move.twin, move.fold) for s, move in moves.items() if move.twin in closed}
             solved = solve({**knot, **closed}, dict.fromkeys([*knot, *closed], span))
             return {symbol: solved[symbol] for symbol in knot}
+    if len(opened := reopened(knot)) > len(knot):
+        solved = solve(opened, dict.fromkeys(opened, span))
+        return {symbol: solved[symbol] for symbol in knot}
     if (closed := by_generations(knot)) is not None:
         return closed
     raise cycle_error([symbol.detail.name for symbol in knot], span)
