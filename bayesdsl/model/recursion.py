@@ -98,9 +98,10 @@ def _untie(knot: Definitions, span: Span) -> Definitions:
             closed |= {s: ir.take(move.twin, move.fold) for s, move in moves.items() if move.twin in closed}
             solved = solve({**knot, **closed}, dict.fromkeys([*knot, *closed], span))
             return {symbol: solved[symbol] for symbol in knot}
-    if len(opened := reopened(knot)) > len(knot):
-        solved = solve(opened, dict.fromkeys(opened, span))
-        return {symbol: solved[symbol] for symbol in knot}
+    for rewrite in (reopened, _with_starts_apart):
+        if len(parts := rewrite(knot)) > len(knot):
+            solved = solve(parts, dict.fromkeys(parts, span))
+            return {symbol: solved[symbol] for symbol in knot}
     if (closed := by_generations(knot)) is not None:
         return closed
     raise cycle_error([symbol.detail.name for symbol in knot], span)
@@ -110,7 +111,7 @@ def _schedules(knot: Definitions) -> Iterator[tuple[Mapping[ir.Expr, Move], ir.A
     """Axes to step along, each with the definitions that must first be moved onto it. The cheapest come first."""
     axes = ir.in_order({axis for symbol in knot for axis in symbol.layout})
     yield from (({}, step) for step in axes)
-    movable = [symbol for symbol, body in knot.items() if not body.is_random]
+    movable = [symbol for symbol, body in knot.items() if not _draws_within(body, knot)]
     for step in axes:
         # A loop from 2 beside one from 1, or beside a whole column, ends where that does.
         moves = {symbol: move for symbol in movable if (move := _to_the_end(symbol, step)) is not None}
@@ -125,6 +126,35 @@ def _schedules(knot: Definitions) -> Iterator[tuple[Mapping[ir.Expr, Move], ir.A
         unfold = {axis: ir.data(place, (flat,)) for axis, place in zip(layout, places, strict=True)}
         fold = {flat: ir.data(np.arange(flat.length).reshape(shape), layout)}
         yield {symbol: Move(ir.symbol(symbol.detail.name, (flat,)), unfold, fold) for symbol in knot}, flat
+
+
+def _draws_within(body: ir.Expr, knot: Definitions) -> bool:
+    """A draw cannot be moved to other axes, which matters only if it is made during the recursion."""
+    return any(node.op == "random" and not node.symbols.isdisjoint(knot) for node in ir.topological([body]))
+
+
+def _with_starts_apart(knot: Definitions) -> Definitions:
+    """Draws from the second step on cannot move, so a whole column beside them sheds its first elements."""
+    fixed = {symbol for symbol, body in knot.items() if _draws_within(body, knot)}
+    steps = ir.in_order({axis for symbol in fixed for axis in symbol.layout})
+    pairs = ((s, own, step) for s in knot if s not in fixed for own in s.layout for step in steps if step not in s.axes)
+    for symbol, own, step in pairs:
+        if 0 < (extra := own.length - step.length) < step.length:
+            first = ir.Axis("start", extra)
+            start, rest = (
+                ir.symbol(symbol.detail.name, [axis if each is own else each for each in symbol.layout])
+                for axis in (first, step)
+            )
+            at = ir.iota(own)
+            whole = ir.where(at < extra, ir.take(start, {first: at}), ir.take(rest, {step: at - extra}))
+            parts = {
+                **knot,
+                symbol: whole,
+                start: pushed(knot[symbol], {own: ir.iota(first)}),
+                rest: pushed(knot[symbol], {own: ir.iota(step) + extra}),
+            }
+            return dict(zip(parts, ir.substitute(list(parts.values()), {symbol: whole}), strict=True))
+    return knot
 
 
 def _to_the_end(symbol: ir.Expr, step: ir.Axis) -> Move | None:

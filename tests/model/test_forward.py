@@ -207,3 +207,20 @@ def test_an_outcome_whose_labels_index_its_own_scores_is_predicted():
 def test_a_restriction_that_forward_draws_would_leave_out_is_refused(text):
     with pytest.raises(UserError, match="`c` is not rescaled"):
         simulate(graph_of(f"m ~ uniform(0, 1); {text}"), 1, rng())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "s[1] = 0; for t in 2:6 { s[t] = s[t - 1] + n[t - 1] }; n ~ poisson(b * s + 1)",
+        "s = cumsum(n); n[1] ~ poisson(1); for t in 2:6 { n[t] ~ poisson(b * s[t - 1] + 1) }",
+    ],
+)
+def test_counts_that_feed_a_running_total_are_drawn_in_one_pass(text, monkeypatch):
+    monkeypatch.setattr("bayesdsl.model.generations.MOST_WORK", 0)
+    found = simulate(graph_of(f"b ~ uniform(0, 1); {text}", trial(n=1)), COUNT, rng())
+    n = found["n"].values
+    rate = found["b"].values[:, None] * (n.cumsum(axis=1) - n) + 1
+    z = (n - rate) / np.sqrt(rate)
+    assert (np.abs(z.mean(axis=0)) < 5 / np.sqrt(COUNT)).all()
+    assert (np.abs((z**2).mean(axis=0) - 1) < 5 * np.sqrt(3 / COUNT)).all()

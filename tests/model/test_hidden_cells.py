@@ -1,4 +1,4 @@
-"""Censored cells that other statements use, and weighted rows with hidden classes of their own."""
+"""Censored and empty cells that other statements use, and weighted rows with hidden classes of their own."""
 
 import numpy as np
 import pandas as pd
@@ -91,3 +91,12 @@ def test_the_class_and_the_score_of_a_weighted_row_are_those_of_one_copy():
 def test_a_weighted_row_cannot_share_a_continuous_empty_cell():
     with pytest.raises(ModelError, match="would all share one `x_missing`"):
         graph_of("m ~ flat(); x ~ normal(m, 1, weight=age); y ~ normal(x, 1, weight=age)", trial(x=with_gaps(X, 1)))
+
+
+@pytest.mark.parametrize("gap", [0, 2])
+def test_an_empty_cell_may_feed_a_recursion_that_gives_its_own_mean(gap):
+    text = "b ~ uniform(-1, 1); m[1] = 0; for t in 2:6 { m[t] = b * (y[t - 1] - m[t - 1]) }; y ~ normal(m, 1)"
+    graph, shocks = graph_of(text, trial(y=with_gaps(Y, gap))), np.eye(6) + 0.5 * np.eye(6, k=-1)
+    expected = stats.multivariate_normal.logpdf(Y, cov=shocks @ shocks.T) - np.log(2)
+    assert own_scale_density(graph)({"b": 0.5, "y_missing": Y[gap]}) == pytest.approx(expected)
+    assert np.isfinite(Posterior(graph).prior_draws(9, np.random.default_rng(0))).all()
