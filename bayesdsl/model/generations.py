@@ -13,9 +13,9 @@ MOST_WORK = 2e7
 """Generations times elements, since each step works on the whole arrays."""
 
 
-def by_generations(knot: Mapping[ir.Expr, ir.Expr]) -> dict[ir.Expr, ir.Expr] | None:
-    """Each step fills in the elements that need only those of earlier steps. None if some are never reached."""
-    found = _generations(knot)
+def by_generations(knot: Mapping[ir.Expr, ir.Expr], most: float = math.inf) -> dict[ir.Expr, ir.Expr] | None:
+    """Each step fills in the elements that need only those of earlier steps. None if `most` steps are too few."""
+    found = _generations(knot, most)
     if found is None:
         return None
     step = ir.Axis("generation", int(max(each.max(initial=0) for each in found.values())) + 1)
@@ -31,11 +31,11 @@ def by_generations(knot: Mapping[ir.Expr, ir.Expr]) -> dict[ir.Expr, ir.Expr] | 
     return {symbol: ir.take(state, {step: ir.count(step) - 1}) for symbol, state in zip(knot, states, strict=True)}
 
 
-def _generations(knot: Mapping[ir.Expr, ir.Expr]) -> dict[ir.Expr, Floats] | None:
+def _generations(knot: Mapping[ir.Expr, ir.Expr], most: float) -> dict[ir.Expr, Floats] | None:
     """For each element, the length of the longest chain of elements that it needs."""
     found = {symbol: np.full(shape_of(symbol.layout), math.inf) for symbol in knot}
     size = sum(each.size for each in found.values())
-    for generation in range(int(MOST_WORK // max(1, size))):
+    for generation in range(int(min(most, MOST_WORK // max(1, size)))):
         tags = highest_tags(list(knot.values()), {s: ir.data(each.copy(), s.layout) for s, each in found.items()})
         has_grown = False
         for (symbol, own), tag in zip(found.items(), tags, strict=True):

@@ -17,6 +17,7 @@ from bayesdsl.model.reopening import reopened
 from bayesdsl.model.values import known
 
 Definitions = Mapping[ir.Expr, ir.Expr]
+LONG_MEMORY = 100
 
 
 @dataclass(frozen=True)
@@ -223,6 +224,9 @@ def _scan(knot: Definitions, step: ir.Axis, span: Span) -> dict[ir.Expr, ir.Expr
     if lags.min() < 0 < lags.max() or any(len(group) > 1 or group[0] in same_step[group[0]] for group in order):
         return None
     depths = {s: max((np.abs(r.lags).max(initial=1) for r in every if r.symbol is s), default=1) for s in knot}
+    # Each step carries all that it looks back over, which in a pedigree is nearly the whole array.
+    if (deepest := max(depths.values())) > LONG_MEMORY and (closed := by_generations(knot, math.sqrt(deepest) * 2)):
+        return closed
     windows = {symbol: ir.Axis("lag", int(depth)) for symbol, depth in depths.items() if depth > 1}
     for symbol, window in windows.items():
         check_size(window.length * math.prod(axis.length for axis in symbol.layout), span)

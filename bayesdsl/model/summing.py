@@ -147,19 +147,21 @@ def _sum(unknown: Unknown, terms: Sequence[Term]) -> tuple[list[Term], ir.Expr] 
     if pairs and (along is None or not all(_reads_only_neighbours(unknown, pair, along) for pair in pairs)):
         return None
     scores, rest = _scores(unknown, readers), []
-    work = ir.work([scores]) + unknown.state.length**2 * ir.work([pair.term.total for pair in pairs])
-    if unknown.state.length ** (2 if pairs else 1) > CHEAP_VALUES and work > MOST_WORK:
+    if along is None:
+        marginal, path = ir.log_sum_exp(scores, unknown.state), _pick(scores, unknown.state, unknown.grid)
+    else:
+        marginal, path = _chain(unknown, along, scores, pairs)
+    if (
+        unknown.state.length ** (2 if pairs else 1) > CHEAP_VALUES
+        and ir.work([marginal if pairs else scores]) > MOST_WORK
+    ):
         return None
     for reader in (reader for reader in readers if (reader.last < 0).any()):
         untouched = ir.take(unknown.at_every_value(reader.term.expr), {unknown.state: 0.0})
         only = ir.where(compact(reader.last < 0, reader.term.axes), untouched, 0.0)
         rest.append(replace(reader.term, expr=only, site=None))
-    span = unknown.sites[0].span
-    if along is None:
-        summed = Term(unknown.copies * ir.log_sum_exp(scores, unknown.state), unknown.grid, span)
-        return [*rest, summed], _pick(scores, unknown.state, unknown.grid)
-    marginal, path = _chain(unknown, along, scores, pairs)
-    return [*rest, Term(marginal, tuple(axis for axis in unknown.grid if axis is not along), span)], path
+    axes = tuple(axis for axis in unknown.grid if axis is not along)
+    return [*rest, Term(unknown.copies * marginal, axes, unknown.sites[0].span)], path
 
 
 def _possible(expr: ir.Expr) -> ir.Expr:
