@@ -21,17 +21,19 @@ STEPS_WORTH_COMPILING = 150
 class Batch:
     def __init__(self, outputs: Sequence[Output]) -> None:
         exprs = stabilized([expr for expr, _ in outputs])
+        self._noise = _noise_as_inputs(exprs)
+        exprs = ir.substitute(exprs, self._noise)
         self._outputs = [(expr, axes) for expr, (_, axes) in zip(exprs, outputs, strict=True)]
         self._plain = [place for place, expr in enumerate(exprs) if not expr.is_random]
         nodes = ir.topological([exprs[place] for place in self._plain])
         self._inputs = [node for node in nodes if node.op == "symbol"]
-        self._has_steps = sum(node.detail.axis.length for node in nodes if node.op == "scan") > STEPS_WORTH_COMPILING
+        self._has_steps = _steps(nodes) > STEPS_WORTH_COMPILING
         self._work = ir.work([exprs[place] for place in self._plain])
         self._compiled = self._compile() if self._has_steps and self._inputs else None
 
     def __call__(self, values: Values, count: int, rng: np.random.Generator | None = None) -> list[Floats]:
         """Each output with a leading axis of `count` draws, as each of `values` has."""
-        found = {}
+        found, values = {}, self._with_noise(values, count, rng)
         if self._is_heavy(count):
             layouts = [self._outputs[place][1] for place in self._plain]
             found = dict(zip(self._plain, split(self._run_compiled(values, count), layouts), strict=True))
@@ -42,8 +44,12 @@ class Batch:
     def side_by_side(self, values: Values, count: int, rng: np.random.Generator) -> Floats:
         """All the outputs, flattened, in one row for each draw."""
         if self._is_heavy(count) and len(self._plain) == len(self._outputs):
-            return self._run_compiled(values, count)
+            return self._run_compiled(self._with_noise(values, count, rng), count)
         return joined(self(values, count, rng), count)
+
+    def _with_noise(self, values: Values, count: int, rng: np.random.Generator | None) -> Values:
+        drawn = _interpret([(node, symbol.layout) for node, symbol in self._noise.items()], {}, count, rng)
+        return {**values, **dict(zip(self._noise.values(), drawn, strict=True))}
 
     def _is_heavy(self, count: int) -> bool:
         return bool(self._inputs) and (self._has_steps or self._work * count > WORK_WORTH_COMPILING)
@@ -54,6 +60,21 @@ class Batch:
     def _run_compiled(self, values: Values, count: int) -> Floats:
         self._compiled = self._compiled or self._compile()
         return self._compiled(joined([values[symbol] for symbol in self._inputs], count))
+
+
+def _steps(nodes: Sequence[ir.Expr]) -> int:
+    return sum(node.detail.axis.length for node in nodes if node.op == "scan")
+
+
+def _noise_as_inputs(exprs: Sequence[ir.Expr]) -> dict[ir.Expr, ir.Expr]:
+    """Compiled code draws nothing, but a long scan can still be compiled if all its noise can be drawn beforehand."""
+    nodes = ir.topological([expr for expr in exprs if expr.is_random])
+    noise = [node for node in nodes if node.op == "random"]
+    # Draws from the prior are made in one go, which NumPy does sooner than the compiler could finish.
+    is_repeated = any(node.op == "scan" and node.is_random and node.symbols for node in nodes)
+    if not is_repeated or _steps(nodes) <= STEPS_WORTH_COMPILING or any(node.args for node in noise):
+        return {}
+    return {node: ir.symbol("noise", ir.in_order(node.axes)) for node in noise}
 
 
 def joined(arrays: Sequence[Floats], count: int) -> Floats:

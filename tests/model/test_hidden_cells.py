@@ -1,4 +1,4 @@
-"""Censored and empty cells that other statements use, and weighted rows with hidden classes of their own."""
+"""Censored and empty cells that other statements use, and hidden classes."""
 
 import numpy as np
 import pandas as pd
@@ -100,3 +100,18 @@ def test_an_empty_cell_may_feed_a_recursion_that_gives_its_own_mean(gap):
     expected = stats.multivariate_normal.logpdf(Y, cov=shocks @ shocks.T) - np.log(2)
     assert own_scale_density(graph)({"b": 0.5, "y_missing": Y[gap]}) == pytest.approx(expected)
     assert np.isfinite(Posterior(graph).prior_draws(9, np.random.default_rng(0))).all()
+
+
+def test_a_long_hidden_chain_of_many_states_is_summed_out_and_drawn_back():
+    text = "m ~ normal(0, 1); P = 0.05 + 0.5 * identity(10); z[1] ~ categorical(P[1])\n"
+    text += "for t in 2:size(y) { z[t] ~ categorical(P[z[t - 1]]) }; y ~ normal(m * z, 2)"
+    y, moves = np.random.default_rng(0).uniform(1, 10, 2000), 0.05 + 0.5 * np.eye(10)
+    posterior, count = Posterior(graph_of(text, {"y": y})), 400
+    assert posterior.coordinate_names == ["m"]
+    ahead = np.ones(10)
+    for chances in stats.norm.pdf(y[::-1, None], np.arange(1, 11), 2):
+        first = moves[0] * chances * ahead
+        ahead = moves @ (chances * ahead) / first.sum()
+    exact = stats.rv_discrete(values=(np.arange(1, 11), first / first.sum()))
+    drawn = posterior.report(np.ones((count, 1)), np.random.default_rng(0))[:, 1]
+    assert abs(drawn.mean() - exact.mean()) < 5 * exact.std() / np.sqrt(count)
