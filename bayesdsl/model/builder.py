@@ -103,14 +103,16 @@ class Builder(Evaluator):
             for name, statements in used.items()
         )
 
+    def is_circular(self, node: nodes.Expression, scope: Scope) -> bool:
+        span = (*scope.calls, node.span)[0]
+        outcomes = [name for name in self.outline.uses([node]) if name in self.observed]
+        spans = (placed.statement.span for placed in self.outline.behind(outcomes))
+        return self.owns(span, scope) and any(each.start <= span.start < each.end for each in spans)
+
     def has_shares_by_level(self, call: nodes.Call, column: str) -> bool:
-        names = self.outline.uses([call]) if call.function.name == "categorical" else []
-        for name in names:
-            for placed in self.outline.names[name].all if name in self.outline.names else ():
-                if any(isinstance(index, nodes.Name) and index.name == column for index in placed.left.indices[-1:]):
-                    return True
-                names += [each for each in self.outline.uses([placed.statement]) if each not in names]
-        return False
+        behind = self.outline.behind(self.outline.uses([call]) if call.function.name == "categorical" else [])
+        lasts = (index for placed in behind for index in placed.left.indices[-1:])
+        return any(isinstance(index, nodes.Name) and index.name == column for index in lasts)
 
     def undefined(self, node: nodes.Name) -> UserError:
         near = did_you_mean(node.name, [*self.outline.names, *self.catalog.names(), *CONSTANTS])

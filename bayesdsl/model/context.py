@@ -80,6 +80,10 @@ class Context(ABC):
     def has_shares_by_level(self, call: nodes.Call, column: str) -> bool:
         """Whether this is `categorical(p)` with a `p` that comes from an array over the column's levels."""
 
+    @abstractmethod
+    def is_circular(self, node: nodes.Expression, scope: Scope) -> bool:
+        """Whether this uses an observed variable whose own distribution needs it."""
+
     def columns_matching(self, pattern: str) -> list[str]:
         """Frozen like a summary, so that new data with its columns in another order means the same."""
         if pattern not in self.patterns:

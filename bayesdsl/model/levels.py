@@ -12,7 +12,7 @@ from bayesdsl.model.context import Context
 from bayesdsl.model.dimensions import Dimension, Flags, Floats, Integers, axes_of
 from bayesdsl.model.pushdown import pushed
 from bayesdsl.model.scope import Level, Scope
-from bayesdsl.model.values import Cells, Operand, Value, compact, short
+from bayesdsl.model.values import Cells, Operand, Value, any_reading, compact, short
 
 
 def within_levels(context: Context, operand: Operand, span: Span, scope: Scope) -> Operand:
@@ -25,12 +25,15 @@ def within_levels(context: Context, operand: Operand, span: Span, scope: Scope) 
         return operand
     own = next((level for level in codes if _is_own(operand, level)), None)
     if isinstance(operand, Cells) and own is not None and own.dimension is not rows:
-        return _level_itself(operand, own, _representatives(rows, [own], codes, [])[0])
-    leaves = _varying_parts(operand, rows)
+        return _level_itself(operand, own, _representatives([own], codes, [], np.zeros(len(rows), dtype=bool))[0])
+    expr, axis = any_reading(operand), rows.axis()
+    leaves = _varying_parts(ir.substitute([expr], context.as_recorded)[0], rows)
+    is_empty = context.gaps.empty(expr)
+    empty = ir.value_of(ir.max(is_empty, *(is_empty.axes - {axis})), (axis,)) > 0
     by_row = [level for level in codes if level.dimension is rows]
     choices = [by_row] if by_row else [list(c) for n in range(len(codes)) for c in itertools.combinations(codes, n + 1)]
     for levels in choices:
-        chosen, odd_row = _representatives(rows, levels, codes, leaves)
+        chosen, odd_row = _representatives(levels, codes, leaves, empty)
         if odd_row is None:
             if np.isnan(chosen).any() and not context.is_subset:
                 raise _no_rows(levels, chosen, rows, span)
@@ -73,13 +76,8 @@ def _codes(context: Context, level: Level, rows: Dimension) -> Integers | None:
     return None if codes is None else np.nan_to_num(codes, nan=-1).astype(np.int64)
 
 
-def _varying_parts(operand: Operand, rows: Dimension) -> list[Floats]:
-    """Arrays, rows first, that all agree between two rows only if the operand does."""
-    try:
-        expr = operand.numbers() if isinstance(operand, Cells) else operand.expr
-    except DataError:
-        assert isinstance(operand, Cells)
-        expr = operand.codes()
+def _varying_parts(expr: ir.Expr, rows: Dimension) -> list[Floats]:
+    """Arrays, rows first, that all agree between two rows only if the expression does."""
     axis = rows.axis()
 
     def is_leaf(node: ir.Expr) -> bool:
@@ -97,22 +95,20 @@ def _varying_parts(operand: Operand, rows: Dimension) -> list[Floats]:
 
 
 def _representatives(
-    rows: Dimension, levels: Sequence[Level], codes: dict[Level, Integers], leaves: Sequence[Floats]
+    levels: Sequence[Level], codes: dict[Level, Integers], leaves: Sequence[Floats], empty: Flags
 ) -> tuple[Floats, int | None]:
     """One row for each combination of levels, and a row that differs from its representative, if any does."""
     shape = [len(level.dimension) for level in levels]
     placed = np.flatnonzero(np.logical_and.reduce([codes[level] >= 0 for level in levels]))
     cells = np.ravel_multi_index([codes[level][placed] for level in levels], shape)
-    empty: Flags = np.zeros(len(rows), dtype=bool)
-    for leaf in leaves:
-        empty |= np.isnan(leaf).any(axis=1)
     chosen = np.full(shape, np.nan)
     chosen.flat[cells[::-1]] = placed[::-1]
     # An empty cell represents its level, so that it is reported and not passed over.
     chosen.flat[cells[empty[placed]]] = placed[empty[placed]]
     twins = chosen.flat[cells].astype(np.int64)
     for leaf in leaves:
-        differs = (leaf[placed] != leaf[twins]).any(axis=1) & ~empty[twins]
+        own, other = leaf[placed], leaf[twins]
+        differs = ((own != other) & ~(np.isnan(own) & np.isnan(other))).any(axis=1) & ~empty[twins]
         if differs.any():
             return chosen, int(placed[differs.argmax()])
     return chosen, None

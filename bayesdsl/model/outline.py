@@ -93,6 +93,14 @@ class Outline:
                 found.update(dict.fromkeys(self._free.get(node.function.name, ())))
         return list(found | dict.fromkeys(self._canonical(name.name) for root in roots for name in variables_in(root)))
 
+    def behind(self, roots: Iterable[str]) -> Iterator[Placed]:
+        """The statements of these names, and of all that they need."""
+        names = list(roots)
+        for name in names:
+            for placed in self.names[name].all if name in self.names else ():
+                yield placed
+                names += [each for each in self.uses([placed.statement]) if each not in names]
+
     def shape_uses(self, placed: Placed) -> list[str]:
         return self.uses([*placed.left.indices, *(loop.range for loop in placed.loops)])
 

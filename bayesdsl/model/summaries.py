@@ -13,7 +13,7 @@ from bayesdsl.model.context import Context, SummaryKey
 from bayesdsl.model.dimensions import Axes, Dims, Floats
 from bayesdsl.model.levels import promoted, within_levels
 from bayesdsl.model.scope import Level, Scope
-from bayesdsl.model.values import Cells, Operand, Value, describe_value, known, numeric, short
+from bayesdsl.model.values import Cells, Operand, Value, any_reading, describe_value, known, numeric, short
 from bayesdsl.syntax import nodes, walk
 
 
@@ -160,15 +160,27 @@ def reduce(context: Context, call: nodes.Call, node: nodes.Expression, scope: Sc
     if key in context.pooled:
         return context.pooled[key]
     value = numeric(array(context, call, node, scope))
-    result = REDUCTIONS[call.function.name](Elements.of(value))
+    elements = _recorded_if_circular(context, node, value, scope) or Elements.of(value)
+    result = REDUCTIONS[call.function.name](elements)
     _check_whole_matrix(context, call, node, value, scope)
     if ir.is_constant(result) and _is_frozen(context, key, node, ir.in_order(result.axes), value.dims, scope):
-        context.gaps.refuse([ir.where(Elements.of(value).valid & scope.taken, value.expr, 0.0)], node.span)
+        context.gaps.refuse([ir.where(elements.valid & scope.taken, elements.x, 0.0)], node.span)
         return Value(_frozen(context, key, ir.in_order(result.axes), lambda: known(result)[0]))
     context.across_rows += [call.span] * (bool(result.axes) and any(dim.is_rows for dim in value.dims))
     if not result.axes and context.owns(call.span, scope) and not context.is_fitted:
         context.pooled[key] = Value(result)
     return Value(result)
+
+
+def _recorded_if_circular(context: Context, node: nodes.Expression, value: Value, scope: Scope) -> Elements | None:
+    """In `mu ~ normal(mean(y), 10)`, the empty cells of `y` depend on the summary, so it is of the recorded ones."""
+    if not context.as_recorded or ir.is_constant(value.expr) or value.expr.axes - set(value.axes):
+        return None
+    (recorded,) = ir.substitute([value.expr], context.as_recorded)
+    is_column = value.dims[0].kind == "rows" or isinstance(node, nodes.Name)
+    if not (is_column and ir.is_constant(recorded) and context.is_circular(node, scope)):
+        return None
+    return Elements(recorded, value.axes, Elements.of(value).valid & ~context.gaps.empty(recorded))
 
 
 def size(context: Context, call: nodes.Call, node: nodes.Expression, scope: Scope) -> Value:
@@ -227,20 +239,12 @@ def quantile(context: Context, call: nodes.Call, node: nodes.Expression, share: 
 
 def is_missing(context: Context, node: nodes.Expression, scope: Scope) -> Value:
     operand = context.evaluate(node, scope.over_rows())
-    expr = _any_reading(operand)
+    expr = any_reading(operand)
     (expr,) = ir.substitute([expr], context.as_recorded)
     if not ir.is_constant(expr):
         raise ModelError(f"`is_missing` is for data, but `{short(node.span)}` depends on an unknown.", node.span)
     values, axes = known(context.gaps.empty(expr) | ir.is_nan(expr))
     return Value(ir.data(values, axes), operand.dims, is_truth=True)
-
-
-def _any_reading(operand: Operand) -> ir.Expr:
-    try:
-        return numeric(operand).expr
-    except DataError:
-        assert isinstance(operand, Cells)
-        return operand.codes()
 
 
 def _recorded(context: Context, call: nodes.Call, value: Value, span: Span, axes: Axes) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bayesdsl import ir
 from bayesdsl.data import Table
-from bayesdsl.errors import ModelError, Span
+from bayesdsl.errors import DataError, ModelError, Span
 from bayesdsl.model.dimensions import (
     Axes,
     Dimension,
@@ -84,6 +84,15 @@ class Labelled:
 
 def numeric(operand: Operand) -> Value:
     return operand if isinstance(operand, Value) else Value(operand.numbers(), operand.dims)
+
+
+def any_reading(operand: Operand) -> ir.Expr:
+    """Its numbers, or for text the positions of its labels."""
+    try:
+        return numeric(operand).expr
+    except DataError:
+        assert isinstance(operand, Cells)
+        return operand.codes()
 
 
 def moved(expr: ir.Expr, old: Sequence[ir.Axis], new: Sequence[ir.Axis]) -> ir.Expr:

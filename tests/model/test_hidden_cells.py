@@ -115,3 +115,16 @@ def test_a_long_hidden_chain_of_many_states_is_summed_out_and_drawn_back():
     exact = stats.rv_discrete(values=(np.arange(1, 11), first / first.sum()))
     drawn = posterior.report(np.ones((count, 1)), np.random.default_rng(0))[:, 1]
     assert abs(drawn.mean() - exact.mean()) < 5 * exact.std() / np.sqrt(count)
+
+
+def test_a_summary_that_empty_cells_depend_on_is_of_the_recorded_ones():
+    graph = graph_of("m ~ normal(mean(y), sd(y)); y ~ normal(m, 1); total = sum(y)", trial(y=with_gaps(Y, 0)))
+    expected = stats.norm.logpdf(2, Y[1:].mean(), Y[1:].std(ddof=1)) + stats.norm.logpdf(Y[1:], 2).sum()
+    assert own_scale_density(graph)({"m": 2}) == pytest.approx(expected)
+    total = query(graph, "total", {"y_missing": np.array([[9.0]])}, np.random.default_rng(0)).values
+    assert total == pytest.approx(Y[1:].sum() + 9)
+
+
+def test_an_imputed_column_must_not_vary_within_a_level_either():
+    with pytest.raises(ModelError, match="`age` varies within a level"):
+        graph_of("age ~ normal(40, 9); a[site] ~ normal(age, 1); y ~ normal(a[site], 1)", trial(age=with_gaps(AGE, 0)))
