@@ -94,6 +94,10 @@ class Context(ABC):
         """The levels of a derived vector, given those that these rows have."""
         return self.derived_levels.setdefault(name, found)
 
+    def spared(self, levels: Dimension) -> int:
+        """How many of the first levels need no row in a subset."""
+        return len(levels)
+
     def number(self, node: nodes.Expression, scope: Scope) -> Value:
         return numeric(self.evaluate(node, scope))
 

@@ -176,7 +176,7 @@ def query(graph: Graph, text: str, draws: Draws, rng: np.random.Generator) -> La
         # This freezes the expression's own summaries of data at the fitted rows, if those have its columns.
         with suppress(UserError):
             builder.fitted.number(node, Scope())
-    value = builder.number(node, Scope())
+    value = builder.number(node, Scope(home=None if graph.new_rows is None else graph.new_rows.table))
     if any(dim.valid is not None for dim in value.dims):
         raise ModelError("this has no fixed length.", node.span)
     builder.gaps.refuse([value.expr], node.span)

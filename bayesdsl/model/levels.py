@@ -35,8 +35,11 @@ def within_levels(context: Context, operand: Operand, span: Span, scope: Scope) 
     for levels in choices:
         chosen, odd_row = _representatives(levels, codes, leaves, empty)
         if odd_row is None:
-            if np.isnan(chosen).any() and not context.is_subset:
-                raise _no_rows(levels, chosen, rows, span)
+            is_absent = np.isnan(chosen)
+            if context.is_subset:
+                is_absent[: context.spared(levels[0].dimension) if len(levels) == 1 else None] = False
+            if is_absent.any():
+                raise _no_rows(levels, is_absent, rows, span)
             return _at(operand, rows, compact(chosen, [level.axis for level in levels]))
     assert odd_row is not None
     raise _varies(list(codes), rows, odd_row, span)
@@ -119,8 +122,8 @@ def _at(operand: Operand, rows: Dimension, positions: ir.Expr) -> Operand:
     return operand.mapped(lambda expr: pushed(expr, {rows.axis(): positions}), dims)
 
 
-def _no_rows(levels: Sequence[Level], chosen: Floats, rows: Dimension, span: Span) -> DataError:
-    places = np.unravel_index(np.isnan(chosen).argmax(), chosen.shape)
+def _no_rows(levels: Sequence[Level], is_absent: Flags, rows: Dimension, span: Span) -> DataError:
+    places = np.unravel_index(is_absent.argmax(), is_absent.shape)
     where = " and ".join(
         f"`{level.cells.name}` is `{level.dimension.labels[place]}`"
         for level, place in zip(levels, places, strict=True)

@@ -4,95 +4,22 @@ from collections import ChainMap
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from bayesdsl import ir
-from bayesdsl.data import Column, Dataset, Table, load
+from bayesdsl.data import Dataset, Table
 from bayesdsl.errors import DataError, ModelError, Span, UserError, did_you_mean, listing
 from bayesdsl.model.builder import Builder
 from bayesdsl.model.censoring import settle_censored
 from bayesdsl.model.checks import refuse_gaps
-from bayesdsl.model.columns import ROW, Catalog, Source
-from bayesdsl.model.dimensions import Dimension, Integers, axes_of, label_array
+from bayesdsl.model.columns import ROW
+from bayesdsl.model.dimensions import Dimension, axes_of
 from bayesdsl.model.faults import broken_requirement
-from bayesdsl.model.outline import patterns_in
+from bayesdsl.model.new_tables import NewCatalog, NewSource
 from bayesdsl.model.pieces import Piece
 from bayesdsl.model.scope import Scope
 from bayesdsl.model.sites import Site
 from bayesdsl.model.spec import MODIFIERS, Spec
 from bayesdsl.model.values import Operand, Value, numeric, short
 from bayesdsl.syntax import nodes, walk
-
-
-class NewSource(Source):
-    """A column of new rows, coded by the fitted levels. Only with `may_grow` can it add to them."""
-
-    fitted: Dimension
-    may_grow: bool
-    has_population: bool
-
-    def _code(self) -> tuple[Integers, Dimension]:
-        codes, labels = self.column.labels()
-        unseen = [label for label, place in zip(labels, self.fitted.find(labels), strict=True) if np.isnan(place)]
-        if unseen and not self.may_grow:
-            row = int(np.argmax(codes == labels.index(unseen[0])))
-            raise DataError(
-                f"{self.column.place(row)}: `{self.name}` is `{unseen[0]}`, which the fit has not seen. Its levels are "
-                f"{self.fitted.label_summary()}.{did_you_mean(str(unseen[0]), map(str, self.fitted.labels[:1000]))}"
-                + f" To draw new levels from their population, pass --new {self.name}."
-                * self.has_population
-            )
-        grown = label_array([*self.fitted.labels.tolist(), *unseen])
-        levels = Dimension(self.fitted.name, grown, "levels", self.table) if unseen else self.fitted
-        return np.append(levels.find(labels), -1).astype(np.int64)[codes], levels
-
-
-class NewCatalog(Catalog):
-    """The new tables in place of the fitted ones that they resemble, beside the rest of the fitted data."""
-
-    def __init__(self, fitted: Builder, dataset: Dataset, new: Collection[str]) -> None:
-        self._fitted, self._new, self._level_names = fitted.catalog, new, fitted.level_names
-        fitted.gaps.is_fitted = True
-        old = self._fitted
-        self.replaced = {table: _counterpart(fitted, table) for table in dataset.tables or _implied(fitted, dataset)}
-        tables = [_with_outcomes(fitted, table, other) for table, other in self.replaced.items()]
-        self._counterparts = dict(zip(tables, self.replaced.values(), strict=True))
-        staying = [table for table in old.tables if table not in self.replaced.values()]
-        used = {
-            name: old.dataset.arrays[name] for name in old.used_arrays if not any(name in t.columns for t in tables)
-        }
-        super().__init__(Dataset((*tables, *staying), {**used, **dataset.arrays}), {}, old.dims, old.gaps)
-        self.rows[len(tables) :] = [old.rows_of(table) for table in staying]
-        self.sources = {key: source for key, source in old.sources.items() if source.table in staying}
-        self.used_arrays = {
-            name: each for name, each in old.used_arrays.items() if name in used.keys() - dataset.arrays.keys()
-        }
-        self.declared = old.declared
-
-    def _new_source(self, rows: Dimension, name: str) -> Source:
-        plain = super()._new_source(rows, name)
-        counterpart = self._counterparts.get(plain.table)
-        fitted = next((s for s in self._fitted.sources.values() if s.table is counterpart and s.name == name), None)
-        if fitted is None or not fitted.has_levels or (plain.declared is not None and name not in self._new):
-            return plain
-        source = NewSource(plain.column, rows, plain.table, None, self.gaps)
-        source.fitted, source.may_grow = fitted.levels, name in self._new
-        source.has_population = name in self._level_names
-        return source
-
-
-def _implied(fitted: Builder, dataset: Dataset) -> tuple[Table, ...]:
-    """The rows that a new matrix stands for, where the new data has no vector."""
-    for name, values in dataset.arrays.items():
-        leading = fitted.catalog.used_arrays[name].dims[:1] if name in fitted.catalog.used_arrays else ()
-        for outcome in fitted.observed.values():
-            if (
-                leading
-                and values.ndim
-                and [len(dim) for dim in outcome.dims if dim.kind == "rows"] == [len(leading[0])]
-            ):
-                return load({outcome.name: np.full(len(values), np.nan)}, wanted=[outcome.name]).tables
-    return ()
 
 
 def _require_same_by_level(old: Table, new: Table, level: str, name: str) -> None:
@@ -111,32 +38,6 @@ def _require_same_by_level(old: Table, new: Table, level: str, name: str) -> Non
                 f"{new.place(row)}: `{name}` is `{value}`, but `{level}` `{label}` was fitted with `{fitted[label]}`, "
                 f"and a fitted level cannot change. Correct it; or use a new label, and pass --new {level}."
             )
-
-
-def _counterpart(fitted: Builder, table: Table) -> Table | None:
-    def likeness(other: Table) -> tuple[int, bool]:
-        used = {source.name for source in fitted.catalog.sources.values() if source.table is other}
-        return len(used & table.columns.keys()), bool(used & fitted.observed.keys())
-
-    return max(fitted.catalog.tables, key=likeness, default=None)
-
-
-def _with_outcomes(fitted: Builder, table: Table, counterpart: Table | None) -> Table:
-    """The table with an empty column for each outcome, or source of one, that it lacks."""
-    if counterpart is None:
-        return table
-    outline = fitted.outline
-    definitions = [placed.statement for name in fitted.observed for placed in outline.names[name].assignments]
-    sources = outline.uses(definitions)
-    sources += [name for each in definitions for p in patterns_in(each) for name in fitted.columns_matching(p)]
-    rights = [p.call if p in each.tildes else p.statement for each in outline.names.values() for p in each.all]
-    # A placeholder such as `?` in an outcome's cells does no harm unless some statement reads that outcome.
-    unread = fitted.observed.keys() - outline.uses([*rights, *(statement for statement, _ in outline.targets)])
-    given = {name for name in table.columns if name not in unread or table.columns[name].is_numeric()}
-    absent = [name for name in [*fitted.observed, *sources] if name in counterpart.columns and name not in given]
-    empty = {name: Column(name, np.full(table.length, np.nan), table.places) for name in absent}
-    columns = {name: each for name, each in table.columns.items() if name not in fitted.catalog.dataset.settings}
-    return replace(table, name=counterpart.name, columns={**columns, **empty}, positional=counterpart.positional)
 
 
 def _drawn_together(name: str, span: Span) -> ModelError:
@@ -224,13 +125,17 @@ class NewBuilder(Builder):
 
     def check(self, site: Site) -> None:
         """Statements on new rows are checked only when something is drawn from them."""
-        is_new = [dim.kind == "rows" or dim.name in self._grown for dim in site.dims]
+        is_new = [dim.kind == "rows" or any(dim.name == each.name for each in self._grown) for dim in site.dims]
         if site.event and is_new[-1]:
             raise _drawn_together(site.name, site.span)
         if any(dim.kind == "rows" for dim in site.dims):
             refuse_gaps(self, site)
             if (fault := broken_requirement(site.spec, site.span, site)) is not None:
                 raise fault
+
+    def spared(self, levels: Dimension) -> int:
+        """Only the fitted ones: a new level is drawn from its own values."""
+        return min(len(each) for each in (levels, *self._grown) if each.name == levels.name)
 
     def mix_rows(self, product: Value, span: Span) -> None:
         if not product.expr.symbols <= {site.value for site in self.fitted.sites}:
@@ -287,9 +192,9 @@ class NewBuilder(Builder):
                     for name in (each for each in names if each in table.columns and each in old.columns):
                         _require_same_by_level(old, table, level, name)
 
-    def _growing(self, new: Collection[str]) -> dict[str, Dimension]:
+    def _growing(self, new: Collection[str]) -> list[Dimension]:
         """The fitted levels of each column that has unseen ones."""
-        grown = {}
+        grown = []
         for name in new:
             sources = [each for table in self.catalog.tables if (each := self.catalog.column_of(table, name))]
             if name not in self.level_names or not sources or not isinstance(sources[0], NewSource):
@@ -298,8 +203,7 @@ class NewBuilder(Builder):
                     f"--new needs a column of the new data that indexes unknowns, and `{name}` is not one. "
                     f"This model has {listing(known) or 'none'}."
                 )
-            if sources[0].levels is not sources[0].fitted:
-                grown[name] = sources[0].fitted
+            grown += [each.fitted for each in sources if isinstance(each, NewSource) and each.levels is not each.fitted]
         return grown
 
     def _must_renew(self, name: str) -> bool:
@@ -312,17 +216,17 @@ class NewBuilder(Builder):
         calls_size = "size" in "".join(placed.statement.span.text for placed in statements.assignments)
         is_count = not fitted.dims and calls_size and ir.is_constant(numeric(fitted).expr)
         renew = (
-            any(dim in self._old_rows or dim in self._grown.values() for dim in fitted.dims)
+            any(dim in self._old_rows or dim in self._grown for dim in fitted.dims)
             or (uses_changed and (along_rows or is_count))
             or name in self._changed
         )
-        if renew and not any(dim in self._grown.values() for dim in fitted.dims):
+        if renew and not any(dim in self._grown for dim in fitted.dims):
             self._changed.add(name)
         return renew
 
     def _keep_fitted_levels(self, name: str) -> None:
         old, new = self.fitted.values[name], self.values[name]
-        if isinstance(old, Value) and isinstance(new, Value) and any(dim in self._grown.values() for dim in old.dims):
+        if isinstance(old, Value) and isinstance(new, Value) and any(dim in self._grown for dim in old.dims):
             if any(dim in self._old_rows for dim in old.dims):
                 return
             is_old, places = ir.const(1), {}

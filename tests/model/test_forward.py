@@ -224,3 +224,27 @@ def test_counts_that_feed_a_running_total_are_drawn_in_one_pass(text, monkeypatc
     z = (n - rate) / np.sqrt(rate)
     assert (np.abs(z.mean(axis=0)) < 5 / np.sqrt(COUNT)).all()
     assert (np.abs((z**2).mean(axis=0) - 1) < 5 * np.sqrt(3 / COUNT)).all()
+
+
+CLINICS = pd.DataFrame({"site": ["Seoul", "Busan", "Daegu"], "beds": [30, 10, 20]})
+BY_BEDS = "b ~ normal(0, 1); a[site] ~ normal(b * beds, 3); m = a[site] + beds[site] - mean(beds) + age\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "new", "mean", "sd"),
+    [
+        (BY_BEDS, {"site": ["Daegu", "Busan"]}, [], [2, -9], 4),
+        (BY_BEDS, {"site": ["Seoul", "Ansan", "Seoul"], "beds": [30, 50, 30]}, ["site"], [13, 130, 13], [4, 5, 4]),
+        ("b ~ flat(); m = b * beds[site] + age\n", {"site": ["Ansan", "Busan"], "beds": [7, 8]}, [], [14, 16], 4),
+    ],
+)
+def test_new_rows_of_a_model_of_two_tables(text, rows, new, mean, sd):
+    graph = on_new(text + "y ~ normal(m, 4)", [CLINICS, trial()], pd.DataFrame(rows).assign(age=0), new=new)
+    assert_normal(simulate(graph, COUNT, rng(), given=DRAWS, names=["y"])["y"].values, mean, sd)
+
+
+def test_a_new_level_needs_the_values_that_it_is_drawn_from():
+    text = "b ~ flat(); a[site] ~ normal(b * beds, 3); y ~ normal(a[site], 1)"
+    graph = on_new(text, [CLINICS, trial()], pd.DataFrame({"site": ["Ansan"]}), new=["site"])
+    with pytest.raises(UserError, match="no row where `site` is `Ansan`"):
+        simulate(graph, COUNT, rng(), given=DRAWS, names=["y"])
