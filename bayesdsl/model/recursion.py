@@ -205,7 +205,7 @@ def _reads(body: ir.Expr, knot: Definitions, step: ir.Axis) -> list[Read] | None
             lag = ir.where((at >= 0) & (at < step.length), ir.iota(step) - at, math.nan)
             lags = known(lag)[0]
             reads.append(Read(node, node if node in knot else node.args[0], lags[~np.isnan(lags)], lag, indices))
-        elif step in bound_axes(node) and node.args[0].symbols & knot.keys():
+        elif step in bound_axes(node) and (node.args[0] if node.op == "take" else node).symbols & knot.keys():
             return None
     return reads
 

@@ -1,7 +1,7 @@
 """Distributions of vectors and matrices, against SciPy, known moments and numerical Jacobians."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -158,6 +158,18 @@ def test_draws_have_the_right_moments(row: Row) -> None:
     assert ir.value_of(law.contains(ir.data(draws, [axis, *row.axes])), [axis]).all()
     for values, expected in ((draws, row.mean), ((draws - row.mean) ** 2, row.variance)):
         assert (abs(values.mean(axis=0) - expected) <= 5 * values.std(axis=0) / np.sqrt(DRAWS)).all()
+
+
+@every_row
+def test_the_density_is_that_of_the_draws(row: Row) -> None:
+    """Needs no reference: over a density's own draws, its ratio to another that sums to 1 has a mean of 1."""
+    law, axis = row.bind(), ir.Axis("draw", DRAWS)
+    x = ir.data(sample(law, DRAWS, *row.axes, observed=as_data(row.point)), [axis, *row.axes])
+    for place, argument in enumerate(row.arguments):
+        shift = [0.5, np.array([0.02, -0.04, 0.02]), 0.03 * CORR][np.ndim(argument)]
+        other = replace(row, arguments=(*row.arguments[:place], argument + shift, *row.arguments[place + 1 :])).bind()
+        ratios = np.exp(ir.value_of(other.logpdf(x) - law.logpdf(x), [axis]))
+        assert abs(ratios.mean() - 1) < 5 * ratios.std() / np.sqrt(DRAWS)
 
 
 def test_multi_normal_draws_have_the_covariance() -> None:

@@ -51,6 +51,7 @@ def test_an_outcome_that_feeds_on_itself_is_simulated_step_by_step():
     ("text", "data"),
     [
         ("s[1] = m; for t in 2:size(y) { s[t] = 0.5 * s[t - 1] + 0.5 * y[t - 1] }; y ~ normal(s, 1)", trial()),
+        ("for t in 1:6 { s[t] = m if t == 1 else 0.5 * s[t - 1] + 0.5 * y[t - 1]; y[t] ~ normal(s[t], 1) }", trial()),
         (
             "for j in 1:9 { s[j, 1] = m; for t in 2:6 { s[j, t] = 0.5 * s[j, t - 1] + 0.5 * y[j, t - 1] } }\n"
             "y ~ normal(s, 1)",
