@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from bayesdsl.model.recursion import cycle_error, solve
 from bayesdsl.model.scope import Scope
 from bayesdsl.model.sites import Site, Term
 from bayesdsl.model.spec import Spec
-from bayesdsl.model.summaries import Elements
+from bayesdsl.model.summaries import Elements, doubt_if_all_alike
 from bayesdsl.model.values import Operand, Value, numeric
 from bayesdsl.syntax import nodes
 
@@ -45,16 +45,6 @@ class Pending:
     symbol: ir.Expr
 
 
-@dataclass(frozen=True)
-class Recursion:
-    """A derived piece before and after its scan was closed. Simulating an outcome that it feeds on reopens it."""
-
-    symbol: ir.Expr
-    body: ir.Expr
-    closed: ir.Expr
-    span: Span
-
-
 class Builder(Evaluator):
     """`simulated` are values to observe in place of the recorded ones."""
 
@@ -68,12 +58,12 @@ class Builder(Evaluator):
         self.observed: dict[str, Outcome] = {}
         self.sites: list[Site] = []
         self.targets: list[Term] = []
-        self.recursions: list[Recursion] = []
         self.unspecified: dict[ir.Expr, UserError] = {}
         """On new data, why an unknown cannot be drawn."""
         self._random: list[Pending] = []
         self._derived: list[Pending] = []
         self._under_way: list[str] = []
+        self._group: Sequence[str] = ()
         lefts = (placed.left for statements in self.outline.names.values() for placed in statements.all)
         self.level_names = {node.name for left in lefts for node in left.indices if isinstance(node, nodes.Name)}
 
@@ -106,14 +96,23 @@ class Builder(Evaluator):
             return CONSTANTS[name]
         raise self.undefined(node)
 
+    def is_series(self, node: nodes.Expression) -> bool:
+        used = {name: self.outline.names[name] for name in self.outline.uses([node]) if name in self.outline.names}
+        return any(
+            name in self._group or statements.tildes or any(placed.left.indices for placed in statements.assignments)
+            for name, statements in used.items()
+        )
+
+    def is_circular(self, node: nodes.Expression, scope: Scope) -> bool:
+        span = (*scope.calls, node.span)[0]
+        outcomes = [name for name in self.outline.uses([node]) if name in self.observed]
+        spans = (placed.statement.span for placed in self.outline.behind(outcomes))
+        return self.owns(span, scope) and any(each.start <= span.start < each.end for each in spans)
+
     def has_shares_by_level(self, call: nodes.Call, column: str) -> bool:
-        names = self.outline.uses([call]) if call.function.name == "categorical" else []
-        for name in names:
-            for placed in self.outline.names[name].all if name in self.outline.names else ():
-                if any(isinstance(index, nodes.Name) and index.name == column for index in placed.left.indices[-1:]):
-                    return True
-                names += [each for each in self.outline.uses([placed.statement]) if each not in names]
-        return False
+        behind = self.outline.behind(self.outline.uses([call]) if call.function.name == "categorical" else [])
+        lasts = (index for placed in behind for index in placed.left.indices[-1:])
+        return any(isinstance(index, nodes.Name) and index.name == column for index in lasts)
 
     def undefined(self, node: nodes.Name) -> UserError:
         near = did_you_mean(node.name, [*self.outline.names, *self.catalog.names(), *CONSTANTS])
@@ -123,19 +122,20 @@ class Builder(Evaluator):
 
     def define(self, group: Sequence[str]) -> None:
         """Names that need each other: arrays stand as symbols until all of their statements have been read."""
+        self._group = group
         for name in group:
             if name not in self.values:
                 self._start(name, self.outline.names[name].all[0].left.span)
         pending, self._derived = self._derived, []
         bodies = [self._right_side(each.piece.placed, each.piece.scope) for each in pending]
         fitted = {
-            each.symbol: each.piece.frame.fit(numeric(body), _value_of(each.piece.placed).span)
+            each.symbol: each.piece.fit(numeric(body), _value_of(each.piece.placed).span)
             for each, body in zip(pending, bodies, strict=True)
         }
+        for each, body in zip(pending, bodies, strict=True):
+            doubt_if_all_alike(self, each.piece.placed.statement, numeric(body), each.piece.scope)
         spans = {each.symbol: each.piece.placed.left.span for each in pending}
         closed = solve(fitted, spans)
-        if any(node.op == "scan" for node in ir.topological(closed.values())):
-            self.recursions += [Recursion(s, fitted[s], closed[s], spans[s]) for s in fitted]
         for name in group if pending else ():
             value = self.values[name]
             own = [numeric(body).is_truth for each, body in zip(pending, bodies, strict=True) if each.name == name]
@@ -145,6 +145,7 @@ class Builder(Evaluator):
         for name in group:
             if self.outline.names[name].tildes and not any(each.name == name for each in self._random):
                 self._observe(name)
+        self._group = ()
 
     def specify(self, name: str) -> None:
         if name in self.observed:
@@ -171,6 +172,10 @@ class Builder(Evaluator):
             symbols += [] if outcome is None else outcome.value.symbols
         self._derived = []
         return symbols
+
+    def refuse_if_taken(self, name: str, cells: str, span: Span) -> None:
+        if name in self.outline.names or self.catalog.has(name):
+            raise ModelError(f"{cells} are reported as `{name}`, but that name is taken. Rename the other.", span)
 
     def _spec(self, piece: Piece) -> Spec:
         spec = laws.specify(laws.read(self, piece.placed.call, piece.scope), piece.frame)
@@ -229,7 +234,7 @@ class Builder(Evaluator):
 
     def _scoped(self, statements: Sequence[Placed]) -> list[tuple[Placed, Scope]]:
         """The statements with their scopes, less those in loops that make no pass."""
-        scoped = [(placed, self.loops.scope(placed.loops)) for placed in statements]
+        scoped = [(placed, replace(self.loops.scope(placed.loops), is_start=placed.is_start)) for placed in statements]
         return [(placed, scope) for placed, scope in scoped if not is_empty(scope)] or scoped[:1]
 
     def _array(self, name: str, statements: Sequence[Placed]) -> Value:
@@ -268,12 +273,7 @@ class Builder(Evaluator):
         outcome = observe(self, name, base, self._scoped(tildes), self._simulated.get(name))
         self.observed[name], self.values[name] = outcome, outcome.operand
         if outcome.missing is not None:
-            if outcome.missing_name in self.outline.names or self.catalog.has(outcome.missing_name):
-                raise ModelError(
-                    f"the empty cells of `{name}` are reported as `{outcome.missing_name}`, but that name is taken. "
-                    "Rename the other.",
-                    tildes[0].left.span,
-                )
+            self.refuse_if_taken(outcome.missing_name, f"the empty cells of `{name}`", tildes[0].left.span)
             self.values[outcome.missing_name] = outcome.missing
 
 

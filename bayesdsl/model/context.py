@@ -1,6 +1,7 @@
 """What the parts of the expression evaluator share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import MutableMapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from bayesdsl.model.spec import Spec
 from bayesdsl.model.values import Operand, Value, describe_value, known, numeric, short
 from bayesdsl.syntax import nodes
 
+Use = tuple[Span, tuple[Span, ...]]
+"""An expression, and the calls of `def` functions that led to it."""
 SummaryKey = tuple[str, Span, tuple[Span, ...]]
 
 
@@ -35,9 +38,17 @@ class Context(ABC):
     def __init__(self, catalog: Catalog, source: Source) -> None:
         self.source = source
         self.catalog, self.dims, self.gaps = catalog, catalog.dims, catalog.gaps
-        self.summaries: dict[SummaryKey, Floats] = {}
+        self.summaries: MutableMapping[SummaryKey, Floats] = {}
         self.pooled: dict[SummaryKey, Value] = {}
         """The model's own summaries of unknowns. New rows use the fitted ones, so that no row depends on the others."""
+        self.picked: dict[Use, Operand] = {}
+        """Single rows that a statement about all rows reads, as in `day - day[1]`. They too stay the fitted ones."""
+        self.by_level: set[Use] = set()
+        """Summaries that take one level at a time. A number of new rows that happens to fit must not change that."""
+        self.across_rows: list[Span] = []
+        """Where a row's value comes from other rows, as in a running total."""
+        self.doubts: list[str] = []
+        """What is valid, but seldom meant."""
         self.resized: dict[ir.Expr, ir.Expr] = {}
         """On new rows, `size(x)` is the fitted number in arithmetic, and their own in a range or an index."""
         self.is_fitted = False
@@ -69,6 +80,10 @@ class Context(ABC):
     def has_shares_by_level(self, call: nodes.Call, column: str) -> bool:
         """Whether this is `categorical(p)` with a `p` that comes from an array over the column's levels."""
 
+    @abstractmethod
+    def is_circular(self, node: nodes.Expression, scope: Scope) -> bool:
+        """Whether this uses an observed variable whose own distribution needs it."""
+
     def columns_matching(self, pattern: str) -> list[str]:
         """Frozen like a summary, so that new data with its columns in another order means the same."""
         if pattern not in self.patterns:
@@ -78,6 +93,10 @@ class Context(ABC):
     def levels_of(self, name: str, found: Dimension) -> Dimension:
         """The levels of a derived vector, given those that these rows have."""
         return self.derived_levels.setdefault(name, found)
+
+    def spared(self, levels: Dimension) -> int:
+        """How many of the first levels need no row in a subset."""
+        return len(levels)
 
     def number(self, node: nodes.Expression, scope: Scope) -> Value:
         return numeric(self.evaluate(node, scope))
@@ -114,6 +133,10 @@ class Context(ABC):
             if self.is_fitted or not self.owns(span, scope)
             else self.pooled.setdefault(key, value)
         )
+
+    def mix_rows(self, product: Value, span: Span) -> None:
+        """A product with a matrix of rows by rows, as in a non-centred Gaussian process."""
+        self.across_rows.append(span)
 
     def owns(self, span: Span, scope: Scope) -> bool:
         """Whether this is part of the model, and not of a question about it."""

@@ -10,11 +10,14 @@ from bayesdsl import ir
 from bayesdsl.errors import ModelError, Span, listing
 from bayesdsl.ir.loops import bound_axes
 from bayesdsl.model.dimensions import Floats, check_size, shape_of
+from bayesdsl.model.generations import by_generations
 from bayesdsl.model.ordering import components
 from bayesdsl.model.pushdown import pushed
+from bayesdsl.model.reopening import reopened
 from bayesdsl.model.values import known
 
 Definitions = Mapping[ir.Expr, ir.Expr]
+LONG_MEMORY = 100
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,14 @@ class Move:
     fold: Mapping[ir.Axis, ir.Expr]
 
 
-def cycle_error(names: Sequence[str], span: Span) -> ModelError:
+class CycleError(ModelError):
+    """A value is needed in order to work itself out."""
+
+
+def cycle_error(names: Sequence[str], span: Span) -> CycleError:
     names = list(dict.fromkeys(names))
     cause = f"{listing(names)} depends on itself" if len(names) == 1 else f"{listing(names)} depend on each other"
-    return ModelError(
+    return CycleError(
         f"{cause}, and a model cannot have such a cycle. An element may use only other, earlier elements, "
         "as in `s[t] = f(s[t - 1])` inside a `for` loop.",
         span,
@@ -92,6 +99,12 @@ def _untie(knot: Definitions, span: Span) -> Definitions:
             closed |= {s: ir.take(move.twin, move.fold) for s, move in moves.items() if move.twin in closed}
             solved = solve({**knot, **closed}, dict.fromkeys([*knot, *closed], span))
             return {symbol: solved[symbol] for symbol in knot}
+    for rewrite in (reopened, _with_starts_apart):
+        if len(parts := rewrite(knot)) > len(knot):
+            solved = solve(parts, dict.fromkeys(parts, span))
+            return {symbol: solved[symbol] for symbol in knot}
+    if (closed := by_generations(knot)) is not None:
+        return closed
     raise cycle_error([symbol.detail.name for symbol in knot], span)
 
 
@@ -99,7 +112,7 @@ def _schedules(knot: Definitions) -> Iterator[tuple[Mapping[ir.Expr, Move], ir.A
     """Axes to step along, each with the definitions that must first be moved onto it. The cheapest come first."""
     axes = ir.in_order({axis for symbol in knot for axis in symbol.layout})
     yield from (({}, step) for step in axes)
-    movable = [symbol for symbol, body in knot.items() if not body.is_random]
+    movable = [symbol for symbol, body in knot.items() if not _draws_within(body, knot)]
     for step in axes:
         # A loop from 2 beside one from 1, or beside a whole column, ends where that does.
         moves = {symbol: move for symbol in movable if (move := _to_the_end(symbol, step)) is not None}
@@ -114,6 +127,35 @@ def _schedules(knot: Definitions) -> Iterator[tuple[Mapping[ir.Expr, Move], ir.A
         unfold = {axis: ir.data(place, (flat,)) for axis, place in zip(layout, places, strict=True)}
         fold = {flat: ir.data(np.arange(flat.length).reshape(shape), layout)}
         yield {symbol: Move(ir.symbol(symbol.detail.name, (flat,)), unfold, fold) for symbol in knot}, flat
+
+
+def _draws_within(body: ir.Expr, knot: Definitions) -> bool:
+    """A draw cannot be moved to other axes, which matters only if it is made during the recursion."""
+    return any(node.op == "random" and not node.symbols.isdisjoint(knot) for node in ir.topological([body]))
+
+
+def _with_starts_apart(knot: Definitions) -> Definitions:
+    """Draws from the second step on cannot move, so a whole column beside them sheds its first elements."""
+    fixed = {symbol for symbol, body in knot.items() if _draws_within(body, knot)}
+    steps = ir.in_order({axis for symbol in fixed for axis in symbol.layout})
+    pairs = ((s, own, step) for s in knot if s not in fixed for own in s.layout for step in steps if step not in s.axes)
+    for symbol, own, step in pairs:
+        if 0 < (extra := own.length - step.length) < step.length:
+            first = ir.Axis("start", extra)
+            start, rest = (
+                ir.symbol(symbol.detail.name, [axis if each is own else each for each in symbol.layout])
+                for axis in (first, step)
+            )
+            at = ir.iota(own)
+            whole = ir.where(at < extra, ir.take(start, {first: at}), ir.take(rest, {step: at - extra}))
+            parts = {
+                **knot,
+                symbol: whole,
+                start: pushed(knot[symbol], {own: ir.iota(first)}),
+                rest: pushed(knot[symbol], {own: ir.iota(step) + extra}),
+            }
+            return dict(zip(parts, ir.substitute(list(parts.values()), {symbol: whole}), strict=True))
+    return knot
 
 
 def _to_the_end(symbol: ir.Expr, step: ir.Axis) -> Move | None:
@@ -163,7 +205,7 @@ def _reads(body: ir.Expr, knot: Definitions, step: ir.Axis) -> list[Read] | None
             lag = ir.where((at >= 0) & (at < step.length), ir.iota(step) - at, math.nan)
             lags = known(lag)[0]
             reads.append(Read(node, node if node in knot else node.args[0], lags[~np.isnan(lags)], lag, indices))
-        elif step in bound_axes(node) and node.args[0].symbols & knot.keys():
+        elif step in bound_axes(node) and (node.args[0] if node.op == "take" else node).symbols & knot.keys():
             return None
     return reads
 
@@ -182,6 +224,9 @@ def _scan(knot: Definitions, step: ir.Axis, span: Span) -> dict[ir.Expr, ir.Expr
     if lags.min() < 0 < lags.max() or any(len(group) > 1 or group[0] in same_step[group[0]] for group in order):
         return None
     depths = {s: max((np.abs(r.lags).max(initial=1) for r in every if r.symbol is s), default=1) for s in knot}
+    # Each step carries all that it looks back over, which in a pedigree is nearly the whole array.
+    if (deepest := max(depths.values())) > LONG_MEMORY and (closed := by_generations(knot, math.sqrt(deepest) * 2)):
+        return closed
     windows = {symbol: ir.Axis("lag", int(depth)) for symbol, depth in depths.items() if depth > 1}
     for symbol, window in windows.items():
         check_size(window.length * math.prod(axis.length for axis in symbol.layout), span)

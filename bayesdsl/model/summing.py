@@ -13,9 +13,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesdsl import ir
+from bayesdsl.model.copies import cannot_copy
 from bayesdsl.model.dimensions import Axes, Floats, Integers, axes_of, shape_of
 from bayesdsl.model.flow import NOTHING, elements_read
 from bayesdsl.model.ordering import components
+from bayesdsl.model.pieces import assemble
 from bayesdsl.model.sites import Site, Term
 from bayesdsl.model.supports import ranges
 from bayesdsl.model.thresholds import running_total
@@ -48,6 +50,12 @@ class Unknown:
     def tags(self) -> dict[ir.Expr, ir.Expr]:
         return {site.value: ir.data(site.positions, site.axes) for site in self.sites}
 
+    @cached_property
+    def copies(self) -> ir.Expr:
+        """How many observations each element stands for. All the terms that read it have this weight."""
+        weights = [(w, s.axes, s.positions) for s in self.sites if (w := s.spec.modifier("weight")) is not None]
+        return assemble(self.sites[0].dims, weights, ir.const(1))
+
     def at_every_value(self, expr: ir.Expr) -> ir.Expr:
         return _possible(ir.substitute([expr], dict.fromkeys(self.tags, ir.iota(self.state) + self.lowest))[0])
 
@@ -78,6 +86,8 @@ def sum_out(terms: list[Term], sites: Sequence[Site]) -> tuple[list[Term], dict[
         if summed is not None:
             terms = [term for term in terms if not term.expr.symbols & unknown.tags.keys()] + summed[0]
             drawn.update({site.value: unknown.at(site, summed[1] + unknown.lowest) for site in unknown.sites})
+    for site in (each for each in sites if "weight" in each.spec.modifiers and each.value not in drawn):
+        raise cannot_copy(site, site.spec.modifiers["weight"])
     return terms, drawn
 
 
@@ -117,7 +127,7 @@ def _readers(unknown: Unknown, terms: Sequence[Term]) -> list[Reader]:
 
 
 def _scores(unknown: Unknown, readers: Sequence[Reader]) -> ir.Expr:
-    """For each element and each of its values, the sum of all that reads that element alone."""
+    """For each element and each of its values, the sum of all that reads that element alone, for one copy."""
     scores = _only_first_state_where_absent(unknown)
     for reader in readers:
         alone = np.where(reader.first == reader.last, reader.last, NOTHING)
@@ -127,7 +137,7 @@ def _scores(unknown: Unknown, readers: Sequence[Reader]) -> ir.Expr:
         is_threshold = not unknown.grid and len(axes) == 1 and (alone >= 0).all()
         total = running_total(expr, axes[0], unknown.state) if is_threshold else None
         scores += unknown.onto_grid(expr, alone, axes) if total is None else total
-    return scores
+    return scores / unknown.copies
 
 
 def _sum(unknown: Unknown, terms: Sequence[Term]) -> tuple[list[Term], ir.Expr] | None:
@@ -137,19 +147,21 @@ def _sum(unknown: Unknown, terms: Sequence[Term]) -> tuple[list[Term], ir.Expr] 
     if pairs and (along is None or not all(_reads_only_neighbours(unknown, pair, along) for pair in pairs)):
         return None
     scores, rest = _scores(unknown, readers), []
-    work = ir.work([scores]) + unknown.state.length**2 * ir.work([pair.term.total for pair in pairs])
-    if unknown.state.length ** (2 if pairs else 1) > CHEAP_VALUES and work > MOST_WORK:
+    if along is None:
+        marginal, path = ir.log_sum_exp(scores, unknown.state), _pick(scores, unknown.state, unknown.grid)
+    else:
+        marginal, path = _chain(unknown, along, scores, pairs)
+    if (
+        unknown.state.length ** (2 if pairs else 1) > CHEAP_VALUES
+        and ir.work([marginal if pairs else scores]) > MOST_WORK
+    ):
         return None
     for reader in (reader for reader in readers if (reader.last < 0).any()):
         untouched = ir.take(unknown.at_every_value(reader.term.expr), {unknown.state: 0.0})
         only = ir.where(compact(reader.last < 0, reader.term.axes), untouched, 0.0)
         rest.append(replace(reader.term, expr=only, site=None))
-    span = unknown.sites[0].span
-    if along is None:
-        summed = Term(ir.log_sum_exp(scores, unknown.state), unknown.grid, span)
-        return [*rest, summed], _pick(scores, unknown.state, unknown.grid)
-    marginal, path = _chain(unknown, along, scores, pairs)
-    return [*rest, Term(marginal, tuple(axis for axis in unknown.grid if axis is not along), span)], path
+    axes = tuple(axis for axis in unknown.grid if axis is not along)
+    return [*rest, Term(unknown.copies * marginal, axes, unknown.sites[0].span)], path
 
 
 def _possible(expr: ir.Expr) -> ir.Expr:

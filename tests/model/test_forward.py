@@ -51,6 +51,7 @@ def test_an_outcome_that_feeds_on_itself_is_simulated_step_by_step():
     ("text", "data"),
     [
         ("s[1] = m; for t in 2:size(y) { s[t] = 0.5 * s[t - 1] + 0.5 * y[t - 1] }; y ~ normal(s, 1)", trial()),
+        ("for t in 1:6 { s[t] = m if t == 1 else 0.5 * s[t - 1] + 0.5 * y[t - 1]; y[t] ~ normal(s[t], 1) }", trial()),
         (
             "for j in 1:9 { s[j, 1] = m; for t in 2:6 { s[j, t] = 0.5 * s[j, t - 1] + 0.5 * y[j, t - 1] } }\n"
             "y ~ normal(s, 1)",
@@ -152,3 +153,99 @@ def test_a_row_is_scored_without_its_own_hidden_class():
     expected = np.log(chance * stats.norm.pdf(Y, 2) + (1 - chance) * stats.norm.pdf(Y))
     found = pointwise_log_likelihood(graph, {"b": np.array([2.0]), "z": np.ones((1, 6))}, "y", rows)
     np.testing.assert_allclose(found[0], expected[rows])
+
+
+@pytest.mark.parametrize("rows", [[4], [3, 0], [2, 5, 1], [5, 4, 3, 2, 1, 0]])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m = age - age[1]",
+        "for i in 1:size(age) { m[i] = age[i] - age[5] }",
+        "m = softmax(b * soil)",
+        "m[row] = sum(max(age - [30, 40, 50], 0))",
+        "a[0:1] = [b, 1]; m = a[age > 30]",
+        "for j in 0:1 { usual[j] = median(age[cured == j]) }; m = age - usual[cured]",
+    ],
+)
+def test_a_fitted_row_is_the_same_among_any_new_rows(text, rows):
+    graph = graph_of(f"b ~ normal(0, 1); y ~ normal(b * m, 1); {text}", trial())
+    new = graph.on_new_data(load(trial().iloc[rows], wanted=set(trial())))
+    fitted, found = (query(each, "m", DRAWS, rng()).values[0] for each in (graph, new))
+    np.testing.assert_allclose(found, fitted[rows])
+    assert not new.notes
+
+
+def test_as_many_new_rows_as_were_fitted_get_sums_of_their_own():
+    text = "b ~ normal(0, 1); for i in 1:size(y) { m[i] = sum(X[i] * w) }; y ~ normal(b * m, 1)"
+    graph = on_new(text, {"y": Y, "X": np.ones((6, 2)), "w": [1, 2]}, {"X": np.c_[AGE, AGE]})
+    np.testing.assert_allclose(query(graph, "m", DRAWS, rng()).values[0], 3 * AGE)
+
+
+@pytest.mark.parametrize(
+    "text", ["m = cumsum(age)", "m = row", "m[1] = age[1]; for t in 2:size(age) { m[t] = m[t - 1] + age[t] }"]
+)
+def test_new_rows_are_a_series_of_their_own_and_that_is_said(text):
+    graph = on_new(f"b ~ normal(0, 1); y ~ normal(b * m, 1); {text}", trial(), pd.DataFrame({"age": [1, 1]}))
+    assert query(graph, "m", DRAWS, rng()).values[0].tolist() == [1, 2]
+    assert "a series of their own" in graph.notes[0]
+
+
+def test_a_non_centred_process_is_not_drawn_afresh_for_new_rows():
+    text = "e[row] ~ normal(0, 1); f = cholesky(cov_matern32(age, 1, 9)) @ e; y ~ normal(f, 1)"
+    with pytest.raises(UserError, match="drawn together"):
+        simulate(
+            on_new(text, trial(), pd.DataFrame({"age": [30]})), 1, rng(), given={"e": np.ones((1, 6))}, names=["y"]
+        )
+
+
+def test_an_outcome_whose_labels_index_its_own_scores_is_predicted():
+    text = "a[site] ~ normal(0, 1); E[row, site] = a[site] * age; site ~ categorical(softmax(E))"
+    found = simulate(on_new(text, trial(), pd.DataFrame({"age": [-99, 99]})), COUNT, rng(), given=DRAWS, names=["site"])
+    assert (found["site"].values == [1, 3]).all()
+
+
+@pytest.mark.parametrize("text", ["c[1:2] ~ normal([0, m], 1, ordered=true)", "c ~ flat(lower=0, upper=m)"])
+def test_a_restriction_that_forward_draws_would_leave_out_is_refused(text):
+    with pytest.raises(UserError, match="`c` is not rescaled"):
+        simulate(graph_of(f"m ~ uniform(0, 1); {text}"), 1, rng())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "s[1] = 0; for t in 2:6 { s[t] = s[t - 1] + n[t - 1] }; n ~ poisson(b * s + 1)",
+        "s = cumsum(n); n[1] ~ poisson(1); for t in 2:6 { n[t] ~ poisson(b * s[t - 1] + 1) }",
+    ],
+)
+def test_counts_that_feed_a_running_total_are_drawn_in_one_pass(text, monkeypatch):
+    monkeypatch.setattr("bayesdsl.model.generations.MOST_WORK", 0)
+    found = simulate(graph_of(f"b ~ uniform(0, 1); {text}", trial(n=1)), COUNT, rng())
+    n = found["n"].values
+    rate = found["b"].values[:, None] * (n.cumsum(axis=1) - n) + 1
+    z = (n - rate) / np.sqrt(rate)
+    assert (np.abs(z.mean(axis=0)) < 5 / np.sqrt(COUNT)).all()
+    assert (np.abs((z**2).mean(axis=0) - 1) < 5 * np.sqrt(3 / COUNT)).all()
+
+
+CLINICS = pd.DataFrame({"site": ["Seoul", "Busan", "Daegu"], "beds": [30, 10, 20]})
+BY_BEDS = "b ~ normal(0, 1); a[site] ~ normal(b * beds, 3); m = a[site] + beds[site] - mean(beds) + age\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "new", "mean", "sd"),
+    [
+        (BY_BEDS, {"site": ["Daegu", "Busan"]}, [], [2, -9], 4),
+        (BY_BEDS, {"site": ["Seoul", "Ansan", "Seoul"], "beds": [30, 50, 30]}, ["site"], [13, 130, 13], [4, 5, 4]),
+        ("b ~ flat(); m = b * beds[site] + age\n", {"site": ["Ansan", "Busan"], "beds": [7, 8]}, [], [14, 16], 4),
+    ],
+)
+def test_new_rows_of_a_model_of_two_tables(text, rows, new, mean, sd):
+    graph = on_new(text + "y ~ normal(m, 4)", [CLINICS, trial()], pd.DataFrame(rows).assign(age=0), new=new)
+    assert_normal(simulate(graph, COUNT, rng(), given=DRAWS, names=["y"])["y"].values, mean, sd)
+
+
+def test_a_new_level_needs_the_values_that_it_is_drawn_from():
+    text = "b ~ flat(); a[site] ~ normal(b * beds, 3); y ~ normal(a[site], 1)"
+    graph = on_new(text, [CLINICS, trial()], pd.DataFrame({"site": ["Ansan"]}), new=["site"])
+    with pytest.raises(UserError, match="no row where `site` is `Ansan`"):
+        simulate(graph, COUNT, rng(), given=DRAWS, names=["y"])
