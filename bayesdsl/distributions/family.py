@@ -61,7 +61,6 @@ class Family:
             axes=frozenset(axis for value in values for axis in value.axes) - event_axes,
             event=event,
             proper=self.rank > 0 or formulas.tails is not None,
-            is_normal=self.name == "normal",
             log_concave_in_link=self.log_concave_in_link,
         )
 

@@ -61,7 +61,6 @@ class Law:
     """The axes along which the arguments vary, other than the event's."""
     event: Event | None = None
     proper: bool = True
-    is_normal: bool = False
     log_concave_in_link: bool = False
     has_atom: bool = False
     """Continuous, but for a positive chance of exactly zero."""

@@ -49,7 +49,6 @@ def truncated(law: Law, lower: Expr | None, upper: Expr | None) -> Law:
         support=replace(law.support, description=f"{law.description}, within its `lower` and `upper` bounds"),
         requirements=tuple(requirements),
         axes=law.axes.union(*(bound.axes for bound in (lower, upper) if bound is not None)),
-        is_normal=False,
         log_concave_in_link=False,
     )
 

@@ -13,7 +13,6 @@ from bayesdsl.ir.arrays import (
     solve,
     solve_triangular,
     sum,
-    summed_axes,
     take,
     take_indices,
 )
@@ -156,7 +155,6 @@ __all__ = [
     "stop_gradient",
     "substitute",
     "sum",
-    "summed_axes",
     "symbol",
     "symbols",
     "take",

@@ -62,10 +62,6 @@ def log_sum_exp(x: Operand, *axes: Axis) -> Expr:
     return _reduce("log_sum_exp", x, axes) + log(count(*(set(axes) - x.axes)))
 
 
-def summed_axes(expr: Expr) -> frozenset[Axis] | None:
-    return frozenset(expr.detail) if expr.op == "sum" else None
-
-
 def cumsum(x: Operand, axis: Axis, reverse: bool = False) -> Expr:
     x = as_expr(x)
     return make("cumsum", (x,), (axis, reverse), x.axes | {axis})

@@ -118,6 +118,8 @@ class Builder(Evaluator):
         near = did_you_mean(node.name, [*self.outline.names, *self.catalog.names(), *CONSTANTS])
         data = "and the data has no such column" if self.catalog.names() else "and no data was given"
         fix = near or f" Give it a distribution (`{node.name} ~ ...`), a value (`{node.name} = ...`) or a column."
+        if node.span.source.text[: node.span.start].rstrip().endswith(("[", "==", "!=")):
+            fix += f' If it is a label, write `"{node.name}"`.'
         return ModelError(f"`{node.name}` is not defined, {data}.{fix}", node.span)
 
     def define(self, group: Sequence[str]) -> None:

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from bayesdsl import ir
-from bayesdsl.data import Column, Dataset, Table
+from bayesdsl.data import Column, Dataset, Label, Table
 from bayesdsl.errors import ModelError, Span, listing
-from bayesdsl.model.dimensions import Dimension, Dimensions, Flags, Floats, Integers, Label, axes_of, label_array
+from bayesdsl.model.dimensions import Dimension, Dimensions, Flags, Floats, Integers, axes_of, label_array
 from bayesdsl.model.gaps import GappySource, Gaps
 from bayesdsl.model.values import Cells, Operand, Value
 from bayesdsl.syntax import nodes

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesdsl import ir, limits
-from bayesdsl.data import Table
+from bayesdsl.data import Label, Table
 from bayesdsl.errors import ModelError, Span, listing
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Label = str | int | float
 Axes = tuple[ir.Axis, ...]
 
 LONGEST_UNROLLED = 8

@@ -31,6 +31,7 @@ OTHER_NAMES = {
     "dot_product": "Write `dot(a, b)`.",
     "Phi": "Write `normal_cdf(x)`.",
     **dict.fromkeys(("expit", "sigmoid", "plogis", "ilogit"), "Write `inv_logit(x)`."),
+    **dict.fromkeys(("P", "Pr", "prob"), "Write the event alone, as `effect > 0`: its mean is its probability."),
 }
 
 

@@ -197,6 +197,8 @@ class NewBuilder(Builder):
         grown = []
         for name in new:
             sources = [each for table in self.catalog.tables if (each := self.catalog.column_of(table, name))]
+            if (key := self.catalog.key(name, None, None)) is not None:
+                sources = [key]
             if name not in self.level_names or not sources or not isinstance(sources[0], NewSource):
                 known = sorted(each for each in self.level_names if self.fitted.catalog.has(each))
                 raise ModelError(

@@ -55,7 +55,8 @@ def ask(
         for text, tree in zip(expressions, trees, strict=True)
         for each in _estimates(run, graph, text, tree, prob, levels)
     ]
-    summary = summary_of(estimates, prob, levels=levels, notes=_rough_events(estimates))
+    notes = [*(() if new_data.data is None else graph.notes), *_rough_events(estimates)]
+    summary = summary_of(estimates, prob, levels=levels, notes=notes)
     return summary, inherited({"": run}, _unsettled(estimates))
 
 

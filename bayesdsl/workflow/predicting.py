@@ -83,7 +83,7 @@ def predict(run: Run, new_data: NewData, prob: float | None = None) -> tuple[Tab
         for at, part in enumerate(_parts(graph, name)):
             added |= {f"{part}_{key}": values.reshape(table.length, -1)[:, at] for key, values in columns.items()}
     notes = [f"{listing(bounded)}: where no draw shows an outcome, its chance is given as a bound ({bound(limit)})."]
-    notes = notes if bounded else []
+    notes = [*graph.notes, *(notes if bounded else [])]
     if replaced := sorted(added.keys() & table.columns.keys()):
         notes.append(f"The new data's own {listing(replaced)} gave way to the predictions.")
     return as_read(table, added, notes=notes), inherited({"": run})

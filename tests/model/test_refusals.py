@@ -23,6 +23,8 @@ CLINICS = pd.DataFrame({"site": ["Seoul", "Busan", "Daegu"], "beds": [3, 1, 2]})
         ("age ~ half_normal(5); y ~ normal(m, age)", r"m:2:1: `age` is a column"),
         ('y ~ normal(m * (arm == "Drug"), 1)', r"`arm` is never `Drug`. Its labels are `drug`, `placebo`"),
         ('y ~ normal(m * (pain > "mild"), 1)', "levels pain ="),
+        ("y ~ normal(m * (arm == drug), 1)", 'If it is a label, write `"drug"`'),
+        ("y ~ normal(m, 1); p = P(m > 0)", "its mean is its probability"),
         ("y ~ normal(m * arm, 1)", "`drug`.*not a number"),
         ("d = 2 * m; d ~ normal(0, 1); y ~ normal(d, 1)", re.escape("target += logpdf(normal(0, 1), d)")),
         ("age = 3; y ~ normal(m, 1)", "`age` is in the data"),

@@ -178,3 +178,23 @@ def test_an_answer_from_an_untrustworthy_run_says_so(cli):
     done = cli("ask", "short", "a > 0")
     assert done.status == 3
     assert "do not trust" in done.stderr
+
+
+def test_a_model_of_two_tables_predicts_for_a_known_and_a_new_group():
+    model = "b ~ normal(0, 1); u[site] ~ normal(b * beds, 1); mu = u[site]; y ~ normal(mu, 0.5)"
+    sites = pd.DataFrame({"site": ["a", "b", "c"], "beds": [1, 2, 3]})
+    fit = bayesdsl.Model(model).fit({"sites": sites, "rows": pd.DataFrame(SITES)}, seed=1, ess=ESS)
+    means = fit.summary()["mean"]
+    known = fit.predict(pd.DataFrame({"site": ["b"], "y": [np.nan]}))
+    assert abs(known["y_mean"].item() - means["u[b]"]) < MARGIN * 0.7
+    new = [pd.DataFrame({"site": ["z"], "beds": [10]}), pd.DataFrame({"site": ["z"], "y": [np.nan]})]
+    for tables in (new, new[::-1]):
+        assert abs(fit.predict(tables, new=["site"])["y_mean"].item() - 10 * means["b"]) < MARGIN * 3.5
+
+
+def test_new_rows_of_a_series_are_not_passed_off_as_a_forecast():
+    fit = bayesdsl.Model("b ~ normal(0, 5); mu = b * row + x; y ~ normal(mu, 1)").fit({"x": X, "y": Y}, seed=1)
+    with pytest.warns(UserWarning, match="a series of their own"):
+        fit.predict({"x": [1.0, 2.0]})
+    with pytest.warns(UserWarning, match="a series of their own"):
+        fit.ask("mu", data={"x": [1.0, 2.0]})
