@@ -26,6 +26,8 @@ large = b1 > 0.497
 HIERARCHY = "mu ~ normal(0, 5); tau ~ half_normal(2); s ~ half_normal(2); u[g] ~ normal(mu, tau); y ~ normal(u[g], s)"
 BAYESDSL = (sys.executable, "-m", "bayesdsl")
 COMMANDS = {
+    "--help": (*BAYESDSL, "--help"),
+    "check": (*BAYESDSL, "check", "m.bmodel", "data.csv"),
     "load": (sys.executable, "-c", "import bayesdsl; print(bayesdsl.load('one'))"),
     "ask (scalar)": (*BAYESDSL, "ask", "one", "b1 > 0.5", "exp(b2)"),
     "ask (mean over rows)": (*BAYESDSL, "ask", "one", "mean(p)"),
