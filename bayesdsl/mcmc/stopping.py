@@ -14,6 +14,9 @@ from bayesdsl.mcmc.target import Flags, Floats, Target
 
 LEAST_DRAWS = 1000
 MOST_R_HAT = 1.01
+MOST_R_HAT_BY_CHANCE = 1.05
+# Chi-square with one degree of freedom passes this once in ten thousand times.
+RARE_CHI_SQUARE = 15.1
 FIXED_ESS_A_CHAIN = 100
 RARE = 0.05
 RARE_PRECISION = 0.1
@@ -57,9 +60,14 @@ def assess(quantities: Floats, target: Target, settings: Settings) -> Assessment
     least_ess, most_r_hat = float(ess.min(initial=np.inf)), float(r_hat.max(initial=1.0))
     wanted = settings.ess if settings.draws is None else FIXED_ESS_A_CHAIN * chains
 
+    allowed = MOST_R_HAT
+    if chains == 1 and settings.draws is not None:
+        # Two halves differ by chance far more than eight do, and this run cannot be extended to settle it.
+        allowed = float(np.clip(math.sqrt(1 + 2 * RARE_CHI_SQUARE / least_ess), MOST_R_HAT, MOST_R_HAT_BY_CHANCE))
+
     problems, growth, trouble = [], 1.0, None
     more = "Allow a longer --max-time" if settings.draws is None else "Take more --draws, or leave that option out"
-    if most_r_hat > MOST_R_HAT:
+    if most_r_hat > allowed:
         advice = (
             "The posterior may have several peaks, or the data may not determine these: try `--sampler tempering`, "
             "or firmer priors"
@@ -69,8 +77,8 @@ def assess(quantities: Floats, target: Target, settings: Settings) -> Assessment
         who = "chains" if chains > 1 else "two halves of the chain"
         shown = np.ceil(1000 * most_r_hat) / 1000
         problems.append(
-            f"The {who} disagree about {_worst(names, r_hat, r_hat > MOST_R_HAT)}: "
-            f"R-hat is up to {shown:.3f}, and should be at most {MOST_R_HAT}. {advice}."
+            f"The {who} disagree about {_worst(names, r_hat, r_hat > allowed)}: "
+            f"R-hat is up to {shown:.3f}, and should be at most {allowed:.3g}. {advice}."
         )
         growth = max(1.2, (most_r_hat - 1) / (MOST_R_HAT - 1))
     if least_ess < wanted:

@@ -12,6 +12,7 @@ from bayesdsl.errors import ModelError
 from bayesdsl.mcmc import BlackBox, Progress, Sampled, Settings, attempt, sample
 from bayesdsl.mcmc.context import Context
 from bayesdsl.mcmc.kernel import Batch, Choice, Trouble
+from bayesdsl.mcmc.stopping import assess
 from bayesdsl.mcmc.target import Floats
 
 
@@ -243,3 +244,13 @@ def test_progress_is_told_of_each_block() -> None:
 def test_a_bad_option_is_named(options: dict[str, Any], mention: str) -> None:
     with pytest.raises(ModelError, match=mention):
         Settings(**{"seed": 1, **options})
+
+
+def test_one_chain_of_fixed_length_is_failed_for_a_drift_and_not_by_chance() -> None:
+    # As slow as the textbook walk, whose halves pass 1.01 about once in twenty runs.
+    noise = np.random.default_rng(0).standard_normal((200, 1, 9000, 1))
+    chains, settings = lfilter([0.39], [1, -0.92], noise, axis=2), Settings(1, chains=1, draws=9000)
+    found = [assess(chain, Normal(), settings) for chain in chains]
+    assert sum(each.diagnostics.r_hat[0] > 1.01 for each in found) > 3
+    assert not any(each.problems for each in found)
+    assert "two halves" in assess(chains[0] + np.linspace(0, 2, 9000)[:, None], Normal(), settings).problems[0]
