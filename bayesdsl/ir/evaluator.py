@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesdsl.ir import numeric
 from bayesdsl.ir.loops import operands, split_loop
-from bayesdsl.ir.node import LOOPS, PRIMITIVES, Axis, Expr, Floats, in_order, size_of, topological
+from bayesdsl.ir.node import LOOPS, PRIMITIVES, Axis, Expr, Floats, in_order, is_constant, size_of, topological
 
 SMALLEST_CONTRACTION = 4096
 TYPICAL_STEPS = 30
@@ -68,8 +68,12 @@ def value_of(expr: Expr, layout: Sequence[Axis] = ()) -> Floats:
 
 def work(exprs: Sequence[Expr]) -> float:
     """Roughly how many operations it takes to compute these, once all that depends on data alone is known."""
+
+    def varying(node: Expr) -> Sequence[Expr]:
+        return () if is_constant(node) else node.args
+
     total = 0.0
-    for node in topological(exprs, lambda node: node.args[:1] if node.op == "with_partials" else node.args):
+    for node in topological(exprs, lambda node: varying(node)[: 1 if node.op == "with_partials" else None]):
         if not node.args or not (node.symbols or node.states) or node.op in (*LOOPS, "result", "with_partials"):
             continue
         size = max(size_of(each.axes) for each in (node, *node.args))
@@ -79,8 +83,8 @@ def work(exprs: Sequence[Expr]) -> float:
         elif node.op in PRIMITIVES and node.op not in CHEAP:
             size *= COSTLY
         total += size
-    for node in topological(exprs):
-        if node.op == "converge":
+    for node in topological(exprs, varying):
+        if node.op == "converge" and not is_constant(node):
             total += TYPICAL_STEPS * sum(size_of(inner.axes) for inner in split_loop(node)[0])
     return total
 

@@ -17,6 +17,7 @@ ROUNDS = (8, 8, 16, 16, 32, 64, 128)
 FIRST_RUNGS, FEWEST_RUNGS, MOST_RUNGS = 16, 4, 200
 RUNGS_A_BARRIER = 2.5
 LEAST_ROUND_TRIPS = 100
+PRIOR_VALUES_AT_ONCE = 150_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Tempering:
         self.target = target = context.target
         self._random = context.stream()
         self._reference = reference
+        self._unused_draws = np.empty((0, starts.shape[1]))
         function = target.prior_and_likelihood() if reference is None else target.density()
         self._walkers = walkers = Walkers(context, target, function, starts)
         chains = walkers.chains
@@ -94,8 +96,7 @@ class Tempering:
         chains = self._walkers.chains
         wanted = chains.count * count * SCANS_A_DRAW
         if self._reference is None:
-            fresh = self.target.prior_draws(wanted, self._random)
-            chains.own(fresh=np.ascontiguousarray(fresh).reshape(chains.count, -1))
+            chains.own(fresh=self._prior_draws(wanted).reshape(chains.count, -1))
         elif not self.target.discrete.any():
             # The mixture cannot draw whole numbers, so with any of those the hottest rung walks like the others.
             chains.own(fresh=self._reference.draw(wanted, self._random).reshape(chains.count, -1))
@@ -114,6 +115,15 @@ class Tempering:
 
     def retuned(self) -> None:
         return None
+
+    def _prior_draws(self, count: int) -> Floats:
+        """Made in bulk, because setting up to draw from a truncated prior can cost more than thousands of draws."""
+        unused = self._unused_draws
+        if len(unused) < count:
+            more = max(count - len(unused), PRIOR_VALUES_AT_ONCE // unused.shape[1])
+            unused = np.concatenate([unused, self.target.prior_draws(more, self._random)])
+        self._unused_draws = unused[count:]
+        return unused[:count].copy()
 
     def _respace(self, scans: int) -> None:
         """Space the rungs so that every swap is refused equally often."""

@@ -93,3 +93,12 @@ def test_a_chain_of_ten_thousand_terms_needs_no_recursion():
         total += k * x
     (stable,) = ir.stabilize([total])
     assert ir.evaluate(ir.gradient(stable, [x]), [()], {x: 1.0})[0] == sum(range(10_000))
+
+
+def test_a_loop_on_data_alone_costs_no_work():
+    x = ir.symbol("x")
+
+    def halved(start):
+        return ir.converge([start], lambda now: [0.5 * now[0]], lambda now: now[0] < 1.0, 100)[0]
+
+    assert ir.work([x * halved(ir.const(9.0))]) == ir.work([x * 2.0]) < ir.work([x * halved(x)])
