@@ -7,7 +7,6 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
-from functools import partial
 
 import emcee
 import numpy as np
@@ -59,9 +58,9 @@ def race_emcee(rows: int) -> None:
         return -np.log1p(np.exp(signed @ b)).sum() - b @ b / 2
 
     speeds = []
-    for run in (partial(by_sample, log_density), partial(by_emcee, log_density)):
+    for run in (by_sample, by_emcee):
         started = time.perf_counter()
-        draws = run()
+        draws = run(log_density)
         speeds.append(effective_size(draws.transpose(2, 0, 1).copy()).min() / (time.perf_counter() - started))
     ours, peer = speeds
     print(f"{rows:>7,} rows  sample {ours:,.0f} ESS/s, emcee {peer:,.0f} ESS/s: {ours / peer:.0f}x", flush=True)

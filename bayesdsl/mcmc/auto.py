@@ -140,8 +140,8 @@ class AutoPlan:
                 return self._instead_of_imh(survey, "the density's top is far from its mass")
             if not self._is_auto or landscape.surface.size > most:
                 return self._instead_of_imh(survey, "there are many unknowns")
-            is_whole_curve = self._target.has_curve and not _integrates_a_curve(landscape.surface)
-            if is_whole_curve and not landscape.has_one_smooth_top and self._tempers_for_wings:
+            is_tame = landscape.has_one_smooth_top or landscape.surface.is_of_a_curve
+            if not is_tame and self._tempers_for_wings and self._target.has_curve:
                 return self._instead_of_imh(survey, "it has no single smooth top")
         self._context.announce("fitting a proposal")
         pilot = self._pilot = run_pilots(landscape, self._rng)
@@ -196,7 +196,7 @@ class AutoPlan:
         kernel = Independence(landscape.surface, pilot.proposal, starts, pilot.unmirrored)
         peaks = len(landscape.separate_modes)
         covered = f"the {peaks} peaks" if peaks > 1 else "the posterior"
-        effects = "the curve's coefficients" if _integrates_a_curve(landscape.surface) else "each group's effects"
+        effects = "the curve's coefficients" if landscape.surface.is_of_a_curve else "each group's effects"
         levels = f", with {effects} drawn given the rest" if isinstance(landscape.surface, Marginal) else ""
         return self._chosen(kernel, f"a fitted proposal covers {covered}{history}{levels}")
 
@@ -227,14 +227,14 @@ class AutoPlan:
         return self._chosen(make(context, starts, covariance=covariance, settled=settled), why)
 
     def _reference(self) -> Reference | None:
-        """None is the prior, which is the way to further modes if the search saw one only, or too many to list."""
+        """None is the prior: the way to wings, and to further modes if the search saw one only or too many to list."""
         if self._survey is None:
             if not self._target.has_proper_prior:
                 raise ModelError("with whole-number unknowns, `tempering` needs a proper prior on every unknown.")
             return None
         landscape = self._survey.landscape
-        is_unlisted = len(landscape.modes) == 1 or not landscape.complete or self._tempers_for_wings
-        if self._target.has_proper_prior and is_unlisted:
+        is_unlisted = len(landscape.modes) == 1 or not landscape.complete
+        if (self._target.has_proper_prior and is_unlisted) or self._tempers_for_wings:
             return None
         return handover.reference(landscape, self._pilot, self._rng)
 
@@ -244,10 +244,6 @@ class AutoPlan:
         if self._survey and self._survey.landscape.complete and len(modes := self._survey.landscape.separate_modes) > 1:
             wanted_draws = DRAWS_IN_A_MODE / max(shares(modes).min(), SMALLEST_SHARE_FOLLOWED)
         return Choice(kernel, f"{kernel.name}, {f'because {why}' if self._is_auto else 'as asked'}", wanted_draws)
-
-
-def _integrates_a_curve(surface: Surface) -> bool:
-    return isinstance(surface, Marginal) and surface.is_of_a_curve
 
 
 def _mix_apart(recent: Floats) -> bool:

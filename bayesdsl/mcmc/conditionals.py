@@ -60,7 +60,7 @@ class Blocks:
         gain = (step * step).sum(axis=0)
         found = Conditionals(here + _unwhiten(root, step), root)
         rows, going = np.arange(len(points)), gain.max(axis=1) >= tolerance**2
-        for _ in range(MOST_NEWTON_STEPS if len(self._groups.coordinates) > 1 else MOST_FOR_A_CURVE):
+        for _ in range(MOST_FOR_A_CURVE if self._groups.is_of_a_curve else MOST_NEWTON_STEPS):
             if not going.any():
                 break
             rows, points, here, step, gain = rows[going], points[going], here[:, going], step[:, going], gain[going]

@@ -52,8 +52,8 @@ def can_integrate(groups: Groups) -> bool:
 
 
 def _lattices(groups: Groups) -> list[Lattice]:
-    count, effects = groups.coordinates.shape
-    return (LATTICES | KOROBOV_LATTICES if count == 1 else LATTICES).get(effects, [])
+    by_size = LATTICES | KOROBOV_LATTICES if groups.is_of_a_curve else LATTICES
+    return by_size.get(groups.coordinates.shape[1], [])
 
 
 class Marginal(Surface):
@@ -64,7 +64,7 @@ class Marginal(Surface):
         self._groups, self._blocks = groups, Blocks(groups)
         self._full_size, self._shape = self.size, groups.coordinates.shape[::-1]
         self.coordinates = np.delete(self.coordinates, groups.coordinates.ravel())
-        self.is_of_a_curve = len(groups.coordinates) == 1
+        self.is_of_a_curve = groups.is_of_a_curve
         self.has_gradient = False
         self._step_cost: float = 3 * self.cost + 200.0 * groups.coordinates.size * self._shape[0]
         self.cost = self._step_cost * (1.5 if groups.exactly_normal else 5)

@@ -40,6 +40,8 @@ class Surface:
         self.has_gradient = target.has_gradient
         self.cost = max(target.cost, 4.0 * len(self.coordinates))
         self.spent = 0.0
+        # True where a curve's coefficients have been integrated out.
+        self.is_of_a_curve = False
         # True until a kernel takes the surface over.
         self.is_searched = True
 

@@ -69,7 +69,11 @@ class Centring(Protocol):
 
 
 class Groups(Protocol):
-    """Blocks of coordinates that are independent of each other given all the rest. A curve's coefficients are one."""
+    """Blocks of coordinates that are independent of each other given all the rest."""
+
+    @property
+    def is_of_a_curve(self) -> bool:
+        """Whether there is one block, of a curve's coefficients, and not one for each group of a hierarchy."""
 
     @property
     def coordinates(self) -> Integers:

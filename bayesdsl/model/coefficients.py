@@ -7,13 +7,14 @@ from bayesdsl import ir
 from bayesdsl.model.compiler import Compiler, Signature
 from bayesdsl.model.density import Block, Density
 from bayesdsl.model.groups import Groups
-from bayesdsl.model.wings import amplitudes
 
 MOST_COEFFICIENTS = 8
 
 
 class Coefficients(Groups):
     """One group, to which every term belongs."""
+
+    is_of_a_curve = True
 
     def __init__(self, density: Density, blocks: list[Block], compiler: Compiler) -> None:
         super().__init__(density, ir.Axis("whole", 1), blocks, compiler)
@@ -22,15 +23,14 @@ class Coefficients(Groups):
         return self._density.inputs, [(ir.const(0), ()), (self._density.log_density, (self._axis,))]
 
 
-def find_coefficients(density: Density, compiler: Compiler) -> Coefficients | None:
+def find_coefficients(density: Density, amplitudes: set[ir.Expr], compiler: Compiler) -> Coefficients | None:
     """The amplitudes that can be integrated out, and as many more coordinates as are linear together with them."""
     # A recursion has no second derivative here.
-    if any(node.states for node in ir.topological(term.expr for term in density.terms)):
+    if not amplitudes or any(node.states for node in ir.topological(term.expr for term in density.terms)):
         return None
-    scaling = amplitudes(density)
     chosen: list[Block] = []
-    for block in sorted(density.blocks, key=lambda block: (block.free not in scaling, block.size)):
-        if not chosen and block.free not in scaling:
+    for block in sorted(density.blocks, key=lambda block: (block.free not in amplitudes, block.size)):
+        if not chosen and block.free not in amplitudes:
             return None
         if 0 < block.size <= MOST_COEFFICIENTS - sum(each.size for each in chosen):
             trial = Coefficients(density, [*chosen, block], compiler)

@@ -88,6 +88,8 @@ def _by_group(block: Block, axis: ir.Axis) -> Integers:
 
 
 class Groups:
+    is_of_a_curve = False
+
     def __init__(self, density: Density, axis: ir.Axis, blocks: Sequence[Block], compiler: Compiler) -> None:
         self._density, self._axis, self._blocks, self._compiler = density, axis, blocks, compiler
         self._symbols = frozenset(block.free for block in blocks)

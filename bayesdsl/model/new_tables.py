@@ -100,8 +100,7 @@ def _unjoined(fitted: Builder, given: Sequence[Table]) -> dict[Table, Table | No
     tables = [table for table in fitted.catalog.tables if not table.positional]
     if len(given) != 1 or len(tables) < 2:
         return {}
-    new, sources = given[0], fitted.catalog.sources.values()
-    used = {table: {each.name for each in sources if each.table is table} for table in tables}
+    new, used = given[0], {table: _used_columns(fitted, table) for table in tables}
     for home in (table for table in tables if used[table] & fitted.observed.keys()):
         parts: dict[Table, Table | None] = {}
         moved: set[str] = set()
@@ -116,6 +115,10 @@ def _unjoined(fitted: Builder, given: Sequence[Table]) -> dict[Table, Table | No
             rest = {name: each for name, each in new.columns.items() if name not in moved}
             return {replace(new, columns=rest): home, **parts}
     return {}
+
+
+def _used_columns(fitted: Builder, table: Table) -> set[str]:
+    return {source.name for source in fitted.catalog.sources.values() if source.table is table}
 
 
 def _is_key(table: Table, name: str) -> bool:
@@ -136,7 +139,7 @@ def _one_row_for_each(table: Table, key: str, names: Sequence[str]) -> Table:
 
 def _counterpart(fitted: Builder, table: Table) -> Table | None:
     def likeness(other: Table) -> tuple[int, bool]:
-        used = {source.name for source in fitted.catalog.sources.values() if source.table is other}
+        used = _used_columns(fitted, other)
         return len(used & table.columns.keys()), bool(used & fitted.observed.keys())
 
     return max(fitted.catalog.tables, key=likeness, default=None)

@@ -16,11 +16,10 @@ from bayesdsl.model.dimensions import Dimension, Dims, Flags, Floats, axes_of, s
 from bayesdsl.model.frames import Frame
 from bayesdsl.model.indexing import select
 from bayesdsl.model.outline import Placed
-from bayesdsl.model.pieces import UNUSED, Piece, assemble, by_own_labels, owners
+from bayesdsl.model.pieces import UNUSED, Piece, assemble, by_own_labels, owners, valid_cells
 from bayesdsl.model.scope import Scope
 from bayesdsl.model.sites import Site, Subset
 from bayesdsl.model.spec import Spec
-from bayesdsl.model.summaries import Elements
 from bayesdsl.model.values import Cells, Operand, Value, compact, looked_up, position_among
 
 
@@ -162,7 +161,7 @@ def _piece(context: Context, name: str, dims: Dims, placed: Placed, scope: Scope
     selection = select(context, placed.left.name.span, dims, placed.left.indices, scope)
     frame = Frame(placed.left.span, selection.dims)
     axes = (*scope.loop_axes, *frame.axes)
-    valid = Elements.of(Value(ir.const(1), selection.dims)).valid
+    valid = valid_cells(selection.dims)
     positions = np.zeros(shape_of(axes), dtype=np.int64)
     for dim, position in zip(dims, selection.positions, strict=True):
         context.require_data(ir.where(valid, position, 0.0), placed.left.span, "an index on the left")

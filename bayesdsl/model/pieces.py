@@ -73,7 +73,7 @@ class Piece:
 
     def existing(self) -> "Piece":
         """A range or a mask may be shorter in some passes of its loop than in others."""
-        exists = self.by_draw(ir.value_of(_valid(self.frame.dims), self.axes) != 0)
+        exists = self.by_draw(ir.value_of(valid_cells(self.frame.dims), self.axes) != 0)
         if (exists.any(axis=1) != exists.all(axis=1)).any():
             raise ModelError("a vector needs the same length in every pass of its loop.", self.placed.left.span)
         return self if exists.all() else self.only(exists)
@@ -84,7 +84,7 @@ class Piece:
         return expr if self.subset is None else self.subset.expr(expr)
 
 
-def _valid(dims: Dims) -> ir.Expr:
+def valid_cells(dims: Dims) -> ir.Expr:
     return Elements.of(Value(ir.const(1), dims)).valid
 
 
@@ -161,7 +161,7 @@ def _fill_from_right_side(context: Context, placed: Placed, scope: Scope, subscr
             dims = context.evaluate(placed.statement.value, scope).dims
     except CycleError:
         return
-    for place, dim in zip(places, dims, strict=True) if len(dims) == len(places) and not _valid(dims).axes else ():
+    for place, dim in zip(places, dims, strict=True) if len(dims) == len(places) and not valid_cells(dims).axes else ():
         subscripts[place] = Subscript(Value(ir.iota(dim.axis()), (dim,)), placed.left.span, dim, is_whole=True)
 
 
@@ -174,7 +174,7 @@ def _subscript(context: Context, node: nodes.Expression, scope: Scope) -> Subscr
             raise ModelError("`labels` needs a matrix, such as `columns(age, dose)`.", node.span)
         return Subscript(Value(ir.iota(dims[-1].axis()), dims[-1:]), node.span, dims[-1], is_whole=True)
     index = context.index(node, scope)
-    if len(index.dims) > 1 or (not isinstance(node, nodes.Range) and _valid(index.dims) is not ir.const(1)):
+    if len(index.dims) > 1 or (not isinstance(node, nodes.Range) and valid_cells(index.dims) is not ir.const(1)):
         raise ModelError("an index on the left is a number, a label, a range or a column.", node.span)
     if index.dims and isinstance(node, nodes.Name):
         cells = index if isinstance(index, Cells) else _as_levels(context, node, index)
@@ -188,7 +188,7 @@ def _subscript(context: Context, node: nodes.Expression, scope: Scope) -> Subscr
     if index.dims and index.is_truth:
         return Subscript(mask_positions(context, index, node.span), node.span, index.dims[0], is_whole=True)
     context.require_data(index.expr, node.span, "an index on the left")
-    return Subscript(Value(ir.where(_valid(index.dims), index.expr, math.nan), index.dims), node.span)
+    return Subscript(Value(ir.where(valid_cells(index.dims), index.expr, math.nan), index.dims), node.span)
 
 
 def _as_levels(context: Context, node: nodes.Name, vector: Value) -> Cells:
@@ -219,7 +219,7 @@ def _dimension(context: Context, name: str, subscripts: Sequence[Subscript], spa
         labels = dict.fromkeys(label for each in subscripts if each.labels is not None for label in each.labels.labels)
         return context.dims.named(f"{name}_label", list(labels), "levels")
     numbers = np.concatenate([known(each.at.expr)[0].ravel() for each in subscripts if each.labels is None])
-    numbers = numbers[~np.isnan(numbers)] if any(_valid(each.at.dims).axes for each in subscripts) else numbers
+    numbers = numbers[~np.isnan(numbers)] if any(valid_cells(each.at.dims).axes for each in subscripts) else numbers
     if not (np.abs(numbers) < 2**53).all() or (numbers != np.round(numbers)).any():
         raise ModelError(f"the indices of `{name}` must be whole numbers.", span)
     if not numbers.size:

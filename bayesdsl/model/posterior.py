@@ -66,7 +66,7 @@ class Posterior:
 
     @property
     def has_curve(self) -> bool:
-        return self._compiler.once(self._key("curve"), lambda: not self.has_mixture and bool(amplitudes(self._density)))
+        return bool(self._amplitudes) and not self.has_mixture
 
     @property
     def has_mixture(self) -> bool:
@@ -97,7 +97,8 @@ class Posterior:
     @property
     def groups(self) -> Groups | None:
         def find() -> Groups | None:
-            return find_groups(self._density, self._compiler) or find_coefficients(self._density, self._compiler)
+            density, compiler = self._density, self._compiler
+            return find_groups(density, compiler) or find_coefficients(density, self._amplitudes, compiler)
 
         return self._compiler.once("groups", find) if self._is_transformed else None
 
@@ -144,6 +145,10 @@ class Posterior:
 
     def explain(self, point: Floats) -> UserError:
         return explain(self._density, point)
+
+    @property
+    def _amplitudes(self) -> set[ir.Expr]:
+        return self._compiler.once(self._key("amplitudes"), lambda: amplitudes(self._density))
 
     def _key(self, name: str) -> str:
         return name if self._is_transformed else f"{name} on its own scale"

@@ -82,8 +82,11 @@ def predict(run: Run, new_data: NewData, prob: float | None = None) -> tuple[Tab
             bounded += [f"{name}_{key}"] * bool(is_certain.any())
         for at, part in enumerate(_parts(graph, name)):
             added |= {f"{part}_{key}": values.reshape(table.length, -1)[:, at] for key, values in columns.items()}
-    notes = [f"{listing(bounded)}: where no draw shows an outcome, its chance is given as a bound ({bound(limit)})."]
-    notes = [*graph.notes, *(notes if bounded else [])]
+    notes = list(graph.notes)
+    if bounded:
+        notes.append(
+            f"{listing(bounded)}: where no draw shows an outcome, its chance is given as a bound ({bound(limit)})."
+        )
     if replaced := sorted(added.keys() & table.columns.keys()):
         notes.append(f"The new data's own {listing(replaced)} gave way to the predictions.")
     return as_read(table, added, notes=notes), inherited({"": run})
